@@ -1,0 +1,1 @@
+"""Duplicate-question detection on Apache Spark."""

@@ -1,0 +1,7 @@
+"""Settings for reading users' tables."""
+
+from qdup_spark.config.base import Section
+
+
+class InputSettings(Section):
+    pass

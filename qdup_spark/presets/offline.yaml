@@ -1,0 +1,4 @@
+# Downloads no model: word vectors are trained on the input.
+preset: classic
+vectors:
+  train: true

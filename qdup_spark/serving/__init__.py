@@ -1,0 +1,1 @@
+"""The saved model. Nothing here imports Spark."""

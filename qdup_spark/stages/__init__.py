@@ -1,0 +1,1 @@
+"""The jobs as functions: DataFrames in, DataFrames out."""

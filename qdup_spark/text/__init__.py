@@ -1,0 +1,1 @@
+"""Cleaning, tokens, word vectors and the sentence encoder. Nothing here imports Spark."""

@@ -1,0 +1,1 @@
+"""Splits, learners, stacking and tracking."""
