@@ -1,7 +1,32 @@
 """Settings for Spark and the graph stage."""
 
-from qdup_spark.config.base import Section
+import re
+
+from pydantic import field_validator
+
+from qdup_spark.config.base import Names, Section
 
 
 class SparkSettings(Section):
-    pass
+    master: str | None = None
+    """Where Spark runs, such as `local[4]` or `spark://host:7077`. Unset: on all of this machine's cores."""
+    conf: tuple[str, ...] = ()
+    """Spark's own settings, each as `spark.key=value`: a list, or separated by commas."""
+    checkpoint_dir: str | None = None
+    """On a cluster, a folder that all executors share. Intermediate results kept there survive a lost executor."""
+    graphframes_jars: Names = ()
+    """The GraphFrames jars, for machines with no network. Unset: resolved from Maven once, and cached."""
+
+    @field_validator("conf", mode="before")
+    @classmethod
+    def _split_entries(cls, value: object) -> object:
+        # A value may hold commas of its own, so only one that starts another entry separates.
+        return re.split(r",\s*(?=spark\.[^,=]+=)", value) if isinstance(value, str) else value
+
+    @field_validator("conf")
+    @classmethod
+    def _check_entries(cls, entries: tuple[str, ...]) -> tuple[str, ...]:
+        for entry in entries:
+            if not re.match(r"spark\.[^=\s]+=", entry):
+                raise ValueError(f"'{entry}' must have the form spark.key=value")
+        return entries

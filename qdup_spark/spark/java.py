@@ -1,0 +1,67 @@
+"""Finds Java, and starts Spark's JVM when `spark-submit` has not."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import psutil
+import pyspark
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkRuntimeError
+from pyspark.java_gateway import launch_gateway
+
+from qdup_spark.errors import UserError
+
+SPARK_MAJOR = int(pyspark.__version__.split(".")[0])
+SUPPORTED_JAVA = (17, 21) if SPARK_MAJOR >= 4 else (17,)
+JVM_FLAGS = "-XX:+UseParallelGC -XX:-UsePerfData"
+_MEGABYTES_PER_CORE = 1536
+
+
+def require_java(version: int | None, found: str) -> None:
+    if version not in SUPPORTED_JAVA:
+        raise UserError(
+            f"Spark {pyspark.__version__} needs Java {' or '.join(map(str, SUPPORTED_JAVA))}, but {found}. "
+            "Install it (for example `apt install openjdk-17-jre-headless` or `brew install openjdk@17`) "
+            "and point JAVA_HOME at it."
+        )
+
+
+def check_java() -> None:
+    """Checks the Java that Spark's launcher would pick."""
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which(Path(home, "bin", "java") if home else "java")
+    if java is None:
+        return require_java(None, f"JAVA_HOME={home} holds no bin/java" if home else "no `java` is on the PATH")
+    banner = subprocess.run([java, "-version"], capture_output=True, text=True, errors="replace", check=False).stderr
+    match = re.search(r'version "(?:1\.)?(\d+)', banner)
+    version = int(match[1]) if match else None
+    require_java(version, f"{java} is Java {version}" if version else f"{java} does not run")
+
+
+def heap_megabytes(cores: int) -> int:
+    """Leaves most of the memory to the Python workers, which hold the vectors and the encoder."""
+    memory: int = psutil.virtual_memory().total
+    container_limit = Path("/sys/fs/cgroup/memory.max")
+    if container_limit.exists() and (limit := container_limit.read_text().strip()).isdigit():
+        memory = min(memory, int(limit))
+    return max(1024, min(max(cores, 2) * _MEGABYTES_PER_CORE, memory * 3 // 8 >> 20))
+
+
+def start_jvm(conf: Mapping[str, str], verbose: bool) -> None:
+    """Starts the JVM, which ends with this process. Unless verbose, its output goes to a nameless temporary file."""
+    check_java()
+    launch_conf = SparkConf(loadDefaults=False).setAll(list(conf.items()))
+    with tempfile.TemporaryFile("a+", errors="replace") as log:
+        try:
+            gateway = launch_gateway(launch_conf, None if verbose else {"stdout": log, "stderr": log})  # type: ignore[no-untyped-call]
+        except PySparkRuntimeError:
+            log.seek(0)
+            lines = [line for line in log.read().splitlines() if not line.startswith(("\t", "WARNING"))]
+            cause = " ".join(lines[-3:]) or "see its log above."
+            raise UserError(f"Spark did not start: {cause} Check the settings spark.master and spark.conf.") from None
+    SparkContext._ensure_initialized(gateway=gateway)

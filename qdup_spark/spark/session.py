@@ -1,0 +1,143 @@
+"""The Spark session of a job, whether `qdup` or `spark-submit` started it."""
+
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from py4j.protocol import Py4JError, Py4JJavaError
+from pyspark import SparkConf, SparkContext
+from pyspark.sql import SparkSession
+
+from qdup_spark.config.spark import SparkSettings
+from qdup_spark.errors import UserError
+from qdup_spark.spark import java
+from qdup_spark.spark.cluster import is_local, task_slots
+
+GRAPHFRAMES_JARS_KEY = "spark.qdup.graphframesJars"
+_ALL_CORES = "local[*]"
+_THREAD_POOLS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+)
+_DEFAULTS = {
+    "spark.ui.showConsoleProgress": "false",
+    "spark.sql.catalogImplementation": "in-memory",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "10000",
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(16 << 20),  # Spark 3.5 has no such bound, and ignores it.
+    "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
+    "spark.cleaner.referenceTracking.cleanCheckpoints": "true",
+    # Otherwise each Column that Python builds costs several more calls into the JVM.
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
+}
+_LOCAL_DEFAULTS = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+    "spark.sql.ui.explainMode": "simple",
+    "spark.sql.ui.retainedExecutions": "10",
+    "spark.ui.retainedJobs": "100",
+    "spark.ui.retainedStages": "100",
+}
+
+
+@contextmanager
+def spark_session(settings: SparkSettings, verbose: bool = False) -> Iterator[SparkSession]:
+    """Starts Spark and stops it afterwards. A session that is already running is used as it is, and left running."""
+    if SparkContext._active_spark_context is not None:
+        spark = SparkSession.builder.getOrCreate()
+        apply_settings(spark, settings)
+        yield spark
+        return
+    with tempfile.TemporaryDirectory(prefix="qdup-warehouse-") as warehouse:
+        spark = _start(settings, verbose, Path(warehouse))
+        try:
+            apply_settings(spark, settings)
+            yield spark
+        finally:
+            with suppress(Py4JError, ConnectionError):  # A JVM that has died must not hide the error that says why.
+                spark.stop()
+
+
+def apply_settings(spark: SparkSession, settings: SparkSettings) -> None:
+    """Applies the settings that a running session, such as a notebook's, can still take."""
+    if settings.graphframes_jars:
+        spark.conf.set(GRAPHFRAMES_JARS_KEY, ",".join(settings.graphframes_jars))
+    if settings.checkpoint_dir and spark.sparkContext.getCheckpointDir() is None:
+        try:
+            spark.sparkContext.setCheckpointDir(settings.checkpoint_dir)
+        except Py4JJavaError as error:
+            raise UserError(f"Cannot use spark.checkpoint_dir={settings.checkpoint_dir}: {_reason(error)}") from None
+
+
+def _start(settings: SparkSettings, verbose: bool, warehouse: Path) -> SparkSession:
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    chosen = dict(entry.split("=", 1) for entry in settings.conf)
+    if settings.master:
+        chosen["spark.master"] = settings.master
+    if SparkContext._gateway is None and "PYSPARK_GATEWAY_PORT" not in os.environ:
+        java.start_jvm(_launch_conf(chosen), verbose)
+    SparkContext._ensure_initialized()
+    jvm: Any = SparkContext._jvm
+    version = jvm.System.getProperty("java.specification.version").removeprefix("1.")
+    java.require_java(int(version), f"it was started with Java {version}")
+    if not verbose:
+        _silence(jvm)
+
+    conf = SparkConf()  # Holds what was given to spark-submit, which nothing here overrides.
+    if conf.get("spark.master", _ALL_CORES) == _ALL_CORES:  # spark-submit fills this in when given no master.
+        conf.setMaster(chosen.get("spark.master", _ALL_CORES))
+    for key, value in chosen.items():
+        conf.setIfMissing(key, value)
+    for key, value in _defaults(conf, warehouse).items():
+        conf.setIfMissing(key, value)
+    try:
+        spark = SparkSession.builder.appName(_app_name(conf)).config(conf=conf).getOrCreate()
+    except Py4JJavaError as error:
+        raise UserError(f"Spark did not start: {_reason(error)}. Check spark.master and spark.conf.") from None
+    spark.sparkContext.setLogLevel("INFO" if verbose else "OFF")
+    if is_local(spark) and not conf.contains("spark.sql.shuffle.partitions"):
+        spark.conf.set("spark.sql.shuffle.partitions", str(2 * task_slots(spark)))
+    return spark
+
+
+def _app_name(conf: SparkConf) -> str:
+    return conf.get("spark.app.name", "pyspark-shell").replace("pyspark-shell", "qdup")
+
+
+def _launch_conf(chosen: dict[str, str]) -> dict[str, str]:
+    """What must be known before the JVM starts."""
+    if chosen.get("spark.master", _ALL_CORES).startswith("local"):
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    return {
+        "spark.driver.memory": f"{java.heap_megabytes(os.cpu_count() or 1)}m",
+        "spark.driver.defaultJavaOptions": java.JVM_FLAGS,
+        **chosen,
+    }
+
+
+def _defaults(conf: SparkConf, warehouse: Path) -> dict[str, str]:
+    task_cores = conf.get("spark.task.cpus", "1")
+    defaults = _DEFAULTS | {f"spark.executorEnv.{pool}": task_cores for pool in _THREAD_POOLS}
+    if conf.get("spark.master", _ALL_CORES).startswith("local"):
+        defaults |= _LOCAL_DEFAULTS | {"spark.sql.warehouse.dir": warehouse.as_uri()}
+    return defaults
+
+
+def _silence(jvm: Any) -> None:
+    """Turns the log off before the context starts. Errors still arrive, as exceptions."""
+    jvm.org.apache.spark.util.Utils.setLogLevel(jvm.org.apache.logging.log4j.Level.OFF)
+    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
+        logging.getLogger(name).disabled = True
+
+
+def _reason(error: Py4JJavaError) -> str:
+    return str(error.java_exception.getMessage()).rstrip(".")
