@@ -12,6 +12,6 @@ class VectorSettings(Section):
 
 class SentenceSettings(Section):
     model: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """A sentence-transformers model, by name or folder."""
+    """A sentence-transformers model, by folder, by name, or as `name@revision`."""
     store: str | None = None
     """The folder that keeps embeddings between runs. Unset: the user's cache, or on a cluster beside the output."""

@@ -1,0 +1,59 @@
+"""Word vectors from a sentence model's token table: a word is the sum of its pieces."""
+
+import shutil
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qdup_spark.errors import UserError
+from qdup_spark.text.encoder.quantise import quantise_rows
+from qdup_spark.text.encoder.source import WEIGHTS, ModelSource, read_weights, transformer_folder
+from qdup_spark.text.encoder.tokenizer import TOKENIZER, Tokenizer, unknown_id
+
+PIECES = "pieces.npy"
+_SCALES = "scales.npy"
+_TABLE_NAMES = ("word_embeddings.weight", "tok_embeddings.weight", "embed_tokens.weight", "shared.weight")
+_SPACE_PIECES = ("▁", "Ġ")
+_MAX_CHARACTERS = 128
+_MAX_PIECES = 32
+
+
+class PieceVectors:
+    def __init__(self, folder: Path) -> None:
+        self._tokenizer = Tokenizer(folder)
+        self._pieces = np.asarray(np.load(folder / PIECES, mmap_mode="r"))
+        self._scales = np.load(folder / _SCALES)
+        self.dimension: int = self._pieces.shape[1]
+
+    def lookup(self, words: Sequence[str]) -> NDArray[np.float32]:
+        # The space makes a byte-level tokenizer see the start of a word.
+        split = self._tokenizer.ids([f" {word[:_MAX_CHARACTERS]}" for word in words], _MAX_PIECES, markers=False)
+        counts = np.fromiter(map(len, split), np.int64, len(split))
+        ids = np.fromiter(chain.from_iterable(split), np.int64)
+        starts = np.cumsum(counts) - counts
+        vectors = np.zeros((len(words), self.dimension), np.float32)
+        for place in range(counts.max(initial=0)):
+            longer = np.flatnonzero(counts > place)
+            pieces = ids[starts[longer] + place]
+            vectors[longer] += self._pieces[pieces] * self._scales[pieces, None]
+        return vectors
+
+
+def write_pieces(source: ModelSource, folder: Path) -> None:
+    model = transformer_folder(source.folder())
+    complete = (model / WEIGHTS).is_file() and (model / TOKENIZER).is_file()
+    tables = list(read_weights(model, *_TABLE_NAMES).values()) if complete else []
+    if not tables:
+        raise UserError(
+            f"Word vectors come from the token table of {source.name}, but it has none in {WEIGHTS} with a "
+            f"{TOKENIZER} beside it. Check `sentence.model`, or give vectors with `--set vectors.path=FILE`."
+        )
+    pieces, scales = quantise_rows(tables[0])
+    meaningless = [unknown_id(model), *map(Tokenizer(model).id_of, _SPACE_PIECES)]
+    scales[[piece for piece in meaningless if piece is not None]] = 0
+    np.save(folder / PIECES, pieces)
+    np.save(folder / _SCALES, scales)
+    shutil.copyfile(model / TOKENIZER, folder / TOKENIZER)
