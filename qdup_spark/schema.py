@@ -15,3 +15,5 @@ COMPONENT = "component_id"
 PROBABILITY = "probability"
 PREDICTED = "predicted"
 PART = "model_part"
+
+RESERVED = (*PAIR_COLUMNS, TRUNCATED, COMPONENT, PROBABILITY, PREDICTED, PART)
