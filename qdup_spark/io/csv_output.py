@@ -1,0 +1,79 @@
+"""Writes a Spark DataFrame, or a stream of pandas ones, as one CSV file."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from qdup_spark.io.csv_file import check_csv_output, write_batches
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from pyspark.sql import DataFrame
+
+__all__ = ["check_csv_output", "write_csv", "write_pandas_csv"]
+
+_BATCH_BYTES = 8 << 20
+
+
+def write_csv(frame: DataFrame, path: str | Path, scratch: Path, order_by: Sequence[str]) -> None:
+    """Writes the rows in the order of the `order_by` columns, which are left out. Other names may repeat."""
+    from pyspark.sql import functions as F
+    from pyspark.sql.types import DoubleType, FloatType, IntegralType
+
+    from qdup_spark.io.frames import as_text, read_path, write_path
+
+    check_csv_output(path)
+    names = frame.columns
+    frame = frame.toDF(*(f"c{index}" for index in range(len(names))))
+    # The last of a name: the user's own `source` column may stand before ours.
+    places = {name: index for index, name in enumerate(names)}
+    keys = [frame.columns[places[name]] for name in order_by]
+    shown = {field.name: name for field, name in zip(frame.schema, names, strict=True) if field.name not in keys}
+    values = [
+        F.col(field.name)
+        if field.name in keys or isinstance(field.dataType, IntegralType | FloatType | DoubleType)
+        else as_text(F.col(field.name), field.dataType).alias(field.name)
+        for field in frame.schema
+    ]
+    frame = frame.select(*values)
+    folder = scratch / f"csv-{uuid4().hex[:12]}"
+    try:
+        # A sort reads its input twice, so the costly rows are computed once before it.
+        frame.write.parquet(write_path(folder / "rows"))
+        rows = frame.sparkSession.read.schema(frame.schema).parquet(read_path(folder / "rows"))
+        (rows.orderBy(*keys) if keys else rows).select(*shown).write.parquet(write_path(folder / "sorted"))
+        write_batches(path, _part_batches(folder / "sorted"), list(shown.values()))
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _part_batches(folder: Path) -> Iterator[pa.RecordBatch]:
+    for part in sorted(folder.glob("part-*")):
+        with pq.ParquetFile(part) as file:
+            size = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
+            rows = file.metadata.num_rows * _BATCH_BYTES // max(size, 1)
+            yield from file.iter_batches(batch_size=min(max(rows, 1), 65_536))
+
+
+def write_pandas_csv(frames: Iterable[pd.DataFrame], path: str | Path) -> None:
+    """As `write_csv`, with no Spark, for one or more frames that have the same columns."""
+    check_csv_output(path)
+    rest = iter(frames)
+    first = next(rest)
+    write_batches(path, map(_pandas_batch, chain([first], rest)), [str(name) for name in first.columns])
+
+
+def _pandas_batch(frame: pd.DataFrame) -> pa.RecordBatch:
+    columns = [
+        pa.array(values if values.dtype.kind in "iufb" else values.astype("string").to_numpy(object, na_value=None))
+        for _, values in frame.items()
+    ]
+    return pa.record_batch(columns, names=[str(name) for name in frame.columns])

@@ -1,0 +1,48 @@
+"""Hands staged tables, paths and users' column names to Spark."""
+
+import re
+from itertools import accumulate
+from pathlib import Path
+
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, BinaryType, DataType, MapType, StructType
+
+from qdup_spark.io.staging import StagedTable, stored_column
+from qdup_spark.schema import SOURCE_ROW
+
+
+def column(name: str) -> Column:
+    """The column of exactly this name. `F.col` would read dots and backticks as syntax."""
+    return F.col("`" + name.replace("`", "``") + "`")
+
+
+def as_text(value: Column, kind: DataType) -> Column:
+    if isinstance(kind, ArrayType | MapType | StructType):
+        return F.to_json(value)
+    return F.hex(value) if isinstance(kind, BinaryType) else value.cast("string")
+
+
+def write_path(path: Path) -> str:
+    """A local path for Spark to write to, whatever its default file system is."""
+    return f"file://{path.absolute()}"
+
+
+def read_path(path: Path) -> str:
+    """A local path for Spark to read, which would otherwise take `[1]` or `{a}` as a pattern."""
+    return re.sub(r"([\\\[\]{}*?])", r"\\\1", write_path(path))
+
+
+def read_staged(spark: SparkSession, table: StagedTable) -> DataFrame:
+    """The table's columns as `c0`, `c1`..., and `source_row`, which counts its rows from 1."""
+    stored = [stored_column(index) for index in range(len(table.names))]
+    if table.folder:
+        reader = spark.read
+        if table.all_text:  # A stated schema saves a job.
+            reader = reader.schema(", ".join([*(f"{name} string" for name in stored), f"{SOURCE_ROW} long"]))
+        return reader.parquet(read_path(table.folder))
+    starts = zip(table.own_files, accumulate(table.own_files.values(), initial=1), strict=False)
+    first_rows = F.create_map(*(F.lit(value) for file, start in starts for value in (file.name, start)))
+    row = first_rows[F.col("_metadata.file_name")] + F.col("_metadata.row_index")
+    frame = spark.read.parquet(*map(read_path, table.own_files))
+    return frame.select(*map(column, table.names), row).toDF(*stored, SOURCE_ROW)

@@ -1,0 +1,105 @@
+"""Checks and stages the inputs of a run as tables of pairs. No Spark, so it can run while Spark starts."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from qdup_spark.config.input import InputSettings
+from qdup_spark.errors import UserError
+from qdup_spark.io.files import local_path
+from qdup_spark.io.labels import AmbiguousLabels, Labels, NotALabel
+from qdup_spark.io.layout import Layout, choose_layout, expected_names, require_named_label
+from qdup_spark.io.records import BadRow, Reject
+from qdup_spark.io.staging import StagedTable, rejecting, stage_table
+from qdup_spark.io.tables import Batch, Table, open_table
+
+
+@dataclass(frozen=True)
+class StagedInput:
+    name: str
+    path: str
+    table: StagedTable
+    layout: Layout
+    labels: Labels
+    set_aside: int
+
+
+def stage_inputs(paths: Sequence[str], settings: InputSettings, scratch: Path) -> list[StagedInput]:
+    """Reads each file, folder or glob to its end. `scratch` must last as long as the pairs are used."""
+    paths = [str(path) for path in paths]
+    names = _source_names(paths)
+    set_aside: Counter[str] = Counter()
+    with rejecting(settings, paths, scratch) as reject:
+
+        def counting(path: str) -> Reject:
+            def count_and_reject(row: BadRow) -> None:
+                set_aside[path] += 1
+                reject(row)
+
+            return count_and_reject
+
+        # All headers first: a wrong column in the last input should not wait for the first to be read.
+        tables = {path: open_table(path, settings, expected_names(settings), counting(path)) for path in paths}
+        layouts = {path: choose_layout(path, table.names, settings) for path, table in tables.items()}
+        require_named_label(settings, {path: (tables[path].names, layouts[path]) for path in paths})
+        staged = []
+        for name, path in zip(names, paths, strict=True):
+            table, labels = _stage(tables[path], layouts[path], scratch)
+            staged.append(StagedInput(name, path, table, layouts[path], labels, set_aside[path]))
+    for item in staged:
+        if not item.table.rows:
+            fix = f"See {settings.bad_rows} for the causes" if item.set_aside else "Check that it is the right file"
+            raise UserError(f"{item.path} holds no rows that can be read. {fix}.")
+    return staged
+
+
+def _source_names(paths: Sequence[str]) -> list[str]:
+    """File names, with as many of their folders as it takes to tell them apart."""
+    if not paths:
+        raise UserError("No input was given. Name a file of question pairs.")
+    resolved = [local_path(path).resolve() for path in paths]
+    for path, count in Counter(resolved).items():
+        if count > 1:
+            raise UserError(f"{path} is given twice. Give each input once.")
+    parts = [local_path(path).absolute().parts for path in paths]
+
+    def shortest(own: tuple[str, ...]) -> str:
+        length = next(n for n in range(1, len(own) + 1) if sum(other[-n:] == own[-n:] for other in parts) == 1)
+        return str(Path(*own[-length:]))
+
+    return [shortest(own) for own in parts]
+
+
+def _stage(table: Table, layout: Layout, scratch: Path) -> tuple[StagedTable, Labels]:
+    labels = Labels(table.settings)
+    label = layout.label
+    if table.parquet:
+        for index in layout.columns:
+            column = table.parquet.schema.field(index)
+            if pa.types.is_nested(column.type):
+                raise UserError(f"{table.path}: '{column.name}' holds {column.type}. Name a column of plain values.")
+    if label is None:
+        return stage_table(table, scratch), labels
+
+    def count(columns: list[pa.Array]) -> None:
+        for item in columns[label].value_counts().to_pylist():
+            labels.count(item["values"], item["counts"])
+
+    return stage_table(table, scratch, lambda batch: _bad_labels(batch, batch.columns[label], labels), count), labels
+
+
+def _bad_labels(batch: Batch, column: pa.Array, labels: Labels) -> dict[int, str]:
+    causes = {}
+    for value in pc.unique(column).to_pylist():
+        try:
+            labels.read(value)
+        except AmbiguousLabels as error:
+            row = batch.numbers[column.to_pylist().index(value)]
+            raise UserError(f"{batch.file}, row {row}: {error}.") from None
+        except NotALabel as error:
+            causes[value] = str(error)
+    return {index: causes[value] for index, value in enumerate(column.to_pylist()) if value in causes} if causes else {}

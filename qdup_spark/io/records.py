@@ -1,0 +1,30 @@
+"""What the readers of all formats hand over: records, and rows that are malformed."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+Cells = list[str]
+Record = tuple[int, Cells, str]
+"""The line or row where it starts, its cells, and its text as the file has it."""
+
+
+class BadRow(NamedTuple):
+    file: str
+    row: int
+    """The line of a text file, or the row of a sheet or a Parquet input, from 1."""
+    cause: str
+    text: str
+
+
+Reject = Callable[[BadRow], None]
+"""Stops the run, or sets the row aside."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The data rows of one file, each as wide as `names`."""
+
+    names: list[str]
+    records: Iterator[Record]
+    title_rows: int = 0
