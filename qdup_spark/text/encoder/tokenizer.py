@@ -4,10 +4,16 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import tokenizers
 
+from qdup_spark.errors import UserError
+
 TOKENIZER = "tokenizer.json"
+
+# The `torch` extra holds the library below 1.0, which changed the API.
+_COMPILES = hasattr(tokenizers.Tokenizer, "compile")
 
 
 def thread_count() -> int:
@@ -18,19 +24,35 @@ def thread_count() -> int:
 
 class Tokenizer:
     def __init__(self, folder: Path) -> None:
-        tokenizers.set_max_threads(thread_count())
-        definition = (folder / TOKENIZER).read_text(encoding="utf-8")
-        self._compiled = tokenizers.Tokenizer.from_str(definition).compile()
+        try:
+            self._tokenizer: Any = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER))
+        except Exception as error:  # The library raises nothing narrower.
+            raise UserError(f"Cannot read {folder / TOKENIZER} ({error}). Save or download the model again.") from None
+        if _COMPILES:
+            tokenizers.set_max_threads(thread_count())
+            self._tokenizer = self._tokenizer.compile()
+        else:
+            os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+            self._tokenizer.no_padding()
 
     def ids(self, texts: Sequence[str], limit: int, *, markers: bool) -> list[list[int]]:
         """At most `limit` tokens of each text, which include the `markers` that open and close it."""
-        encodings = self._compiled.encode_batch(
-            texts, add_special_tokens=markers, padding=None, truncation=tokenizers.Truncation(limit)
-        )
+        if _COMPILES:
+            options = {"padding": None, "truncation": tokenizers.Truncation(limit)}
+            encodings = self._tokenizer.encode_batch(texts, add_special_tokens=markers, **options)
+        else:
+            self._tokenizer.enable_truncation(limit)
+            encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=markers)
         return [encoding.ids for encoding in encodings]
 
     def id_of(self, token: str) -> int | None:
-        return self._compiled.token_to_id(token)
+        found: int | None = self._tokenizer.token_to_id(token)
+        return found
+
+
+def cut(text: str, characters: int) -> str:
+    """The start of a text, without the lone surrogates that a tokenizer refuses."""
+    return text[:characters].encode(errors="ignore").decode()
 
 
 def unknown_id(folder: Path) -> int | None:

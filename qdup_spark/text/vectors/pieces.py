@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from qdup_spark.errors import UserError
 from qdup_spark.text.encoder.quantise import quantise_rows
 from qdup_spark.text.encoder.source import WEIGHTS, ModelSource, read_weights, transformer_folder
-from qdup_spark.text.encoder.tokenizer import TOKENIZER, Tokenizer, unknown_id
+from qdup_spark.text.encoder.tokenizer import TOKENIZER, Tokenizer, cut, unknown_id
 
 PIECES = "pieces.npy"
 _SCALES = "scales.npy"
@@ -30,7 +30,7 @@ class PieceVectors:
 
     def lookup(self, words: Sequence[str]) -> NDArray[np.float32]:
         # The space makes a byte-level tokenizer see the start of a word.
-        split = self._tokenizer.ids([f" {word[:_MAX_CHARACTERS]}" for word in words], _MAX_PIECES, markers=False)
+        split = self._tokenizer.ids([f" {cut(word, _MAX_CHARACTERS)}" for word in words], _MAX_PIECES, markers=False)
         counts = np.fromiter(map(len, split), np.int64, len(split))
         ids = np.fromiter(chain.from_iterable(split), np.int64)
         starts = np.cumsum(counts) - counts
@@ -52,7 +52,7 @@ def write_pieces(source: ModelSource, folder: Path) -> None:
             f"{TOKENIZER} beside it. Check `sentence.model`, or give vectors with `--set vectors.path=FILE`."
         )
     pieces, scales = quantise_rows(tables[0])
-    meaningless = [unknown_id(model), *map(Tokenizer(model).id_of, _SPACE_PIECES)]
+    meaningless = [*map(Tokenizer(model).id_of, _SPACE_PIECES), unknown_id(model)]
     scales[[piece for piece in meaningless if piece is not None]] = 0
     np.save(folder / PIECES, pieces)
     np.save(folder / _SCALES, scales)
