@@ -17,8 +17,8 @@ from qdup_spark.config.spark import SparkSettings
 from qdup_spark.errors import UserError
 from qdup_spark.spark import java
 from qdup_spark.spark.cluster import is_local, task_slots
+from qdup_spark.spark.jars import GRAPHFRAMES_JARS_KEY
 
-GRAPHFRAMES_JARS_KEY = "spark.qdup.graphframesJars"
 _ALL_CORES = "local[*]"
 _THREAD_POOLS = (
     "OMP_NUM_THREADS",

@@ -1,0 +1,72 @@
+"""Runs graph work in a session of its own, tuned to the graph's size, so that the caller's stays as it is."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+from qdup_spark.spark import in_parallel, task_slots
+from qdup_spark.spark.jars import load_graphframes
+
+ROWS_PER_TASK = 500_000
+"""A task hashes this many pairs within a 1 GB heap."""
+
+_ANY_SIZE = {
+    # Every round would be planned again after each of its stages, and would forget how its input is partitioned.
+    "spark.sql.adaptive.enabled": "false",
+    # A broadcast passes through the driver.
+    "spark.sql.autoBroadcastJoinThreshold": "-1",
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.inMemoryColumnarStorage.compressed": "false",
+    "spark.sql.ui.explainMode": "simple",
+    # Spark 4 would give this session a class loader of its own, and compile all generated code again for it.
+    "spark.sql.artifact.isolation.enabled": "false",
+}
+_ONE_TASK = {
+    "spark.sql.shuffle.partitions": "1",
+    "spark.sql.maxSinglePartitionBytes": str(2**63 - 1),
+    "spark.sql.objectHashAggregate.sortBased.fallbackThreshold": str(ROWS_PER_TASK),
+}
+
+
+def run_tuned(work: Callable[[DataFrame], DataFrame], frame: DataFrame) -> DataFrame:
+    """`work(frame)` with GraphFrames loaded. Both `frame` and the result of `work` must be cheap to read again."""
+    caller = frame.sparkSession
+    session = caller.newSession()
+    rows = frame.count()
+    for key, value in (_ANY_SIZE | (_ONE_TASK if rows <= ROWS_PER_TASK else _many_tasks(rows, caller))).items():
+        session.conf.set(key, value)
+
+    def run() -> DataFrame:
+        load_graphframes(caller)
+        return work(as_tuned(_move(frame, session)))
+
+    # The thread confines the active session and the class loader.
+    return _move(in_parallel(session, run)[0], caller)
+
+
+def partitions(frame: DataFrame) -> int:
+    return int(frame.sparkSession.conf.get("spark.sql.shuffle.partitions") or 1)
+
+
+def as_tuned(frame: DataFrame) -> DataFrame:
+    """Tells Spark when the frame fits one task: joins and groupings then need no shuffle at all."""
+    return frame.coalesce(1) if partitions(frame) == 1 else frame
+
+
+def hashed(frame: DataFrame) -> DataFrame:
+    """Marks the side of a join to hold in a hash table. A large graph is sorted instead, which can spill."""
+    return frame.hint("shuffle_hash") if partitions(frame) == 1 else frame
+
+
+def _many_tasks(rows: int, spark: SparkSession) -> dict[str, str]:
+    slots = task_slots(spark)
+    return {"spark.sql.shuffle.partitions": str(slots * math.ceil(rows / ROWS_PER_TASK / slots))}
+
+
+def _move(frame: DataFrame, session: SparkSession) -> DataFrame:
+    """The same rows, as a frame of another session."""
+    source: Any = frame._jdf
+    moved = session._jsparkSession.internalCreateDataFrame(source.queryExecution().toRdd(), source.schema(), False)
+    return DataFrame(moved, session)
