@@ -73,7 +73,7 @@ def write_pandas_csv(frames: Iterable[pd.DataFrame], path: str | Path) -> None:
 
 def _pandas_batch(frame: pd.DataFrame) -> pa.RecordBatch:
     columns = [
-        pa.array(values if values.dtype.kind in "iufb" else values.astype("string").to_numpy(object, na_value=None))
+        pa.array(values if values.dtype.kind in "iufb" else values.astype("string"), from_pandas=True)
         for _, values in frame.items()
     ]
     return pa.record_batch(columns, names=[str(name) for name in frame.columns])

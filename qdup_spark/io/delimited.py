@@ -32,6 +32,7 @@ _BROKEN_QUOTES = (
 
 
 def delimited_records(file: Path, settings: InputSettings, reject: Reject) -> Iterator[Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), _row_limit(settings)))
     encoding = settings.encoding or detect_encoding(file)
     with open_text(file, encoding) as stream:
         sample = stream.read(_SAMPLE_CHARACTERS).split("\n")[:_SAMPLE_LINES]
@@ -46,12 +47,8 @@ def delimited_records(file: Path, settings: InputSettings, reject: Reject) -> It
         if delimiter == "none":
             yield from ((number, [line.rstrip("\n")], line) for number, line in enumerate(lines, 1) if line.strip())
         else:
-            csv.field_size_limit(max(csv.field_size_limit(), _row_limit(settings)))
-            # People type `a, "b"`; programs that write a space after one delimiter mean it as text.
-            padded = all(
-                line.count(delimiter) == line.count(f"{delimiter} ") for line in sample[:1] if delimiter in line
-            )
-            padded = padded and sum(f"{delimiter} " in line for line in sample) > len(sample) / 2
+            # People type `a, "b"`. Unless every delimiter has its space, a space is text.
+            padded = delimiter != "\t" and _always_spaced(sample, delimiter)
             dialect = {"delimiter": delimiter, "skipinitialspace": padded, **_QUOTING[quotes]}
             yield from _parse(file, lines, dialect, reject)
 
@@ -73,13 +70,31 @@ def bounded_lines(file: Path, stream: IO[str], settings: InputSettings) -> Itera
 
 
 def _sniff_delimiter(file: Path, sample: list[str]) -> str:
-    text = "\n".join(sample[:-1] if len(sample) > 2 else sample)  # The last line may be cut.
-    if "\t" in text and content_suffix(file) in (".tsv", ".tab"):
+    whole = sample[:-1] if len(sample) > 2 else sample  # The last line may be cut.
+    lines = [re.sub("[\0\ud800-\udfff]", "?", line) for line in whole if line.strip()]  # These fail the sniffer.
+    # Left to itself the sniffer takes the commas of long prose for delimiters, so it only chooses among the best.
+    fit = {delimiter: _rows_of_one_width(lines, delimiter) for delimiter in _DELIMITERS}
+    best = [delimiter for delimiter in fit if fit[delimiter] == max(fit.values()) > 0]
+    if "\t" in best:
         return "\t"
-    dialect = clevercsv.Detector().detect(text, delimiters=_DELIMITERS) if text.strip() else None
-    if dialect and dialect.delimiter:
-        return str(dialect.delimiter)
-    return "none" if dialect and content_suffix(file) == ".txt" else ","
+    if content_suffix(file) == ".txt" and max(fit.values()) <= 0.5:
+        return "none"  # A plain list of questions, of which some hold a comma.
+    best = [delimiter for delimiter in best if not _always_spaced(lines, delimiter)] or best or [","]
+    dialect = clevercsv.Detector().detect("\n".join(lines), delimiters=best) if len(best) > 1 else None
+    return str(dialect.delimiter) if dialect and dialect.delimiter else best[0]
+
+
+def _rows_of_one_width(lines: list[str], delimiter: str) -> float:
+    """The share of rows that the delimiter splits into the same number of fields."""
+    shares = [0.0]
+    for quotes in ("doubled", "bare") if delimiter == "\t" else ("doubled",):
+        widths = [len(cells) for cells in csv.reader(lines, delimiter=delimiter, **_QUOTING[quotes])]
+        shares += [widths.count(width) / len(widths) for width in set(widths) - {1}]
+    return max(shares)
+
+
+def _always_spaced(lines: list[str], delimiter: str) -> bool:
+    return not any(re.search(rf"{re.escape(delimiter)}\S", line) for line in lines)
 
 
 def _has_bare_quotes(lines: Iterator[str], sample: list[str]) -> bool:
@@ -88,7 +103,8 @@ def _has_bare_quotes(lines: Iterator[str], sample: list[str]) -> bool:
     Every line with a quote has a vote, since the first may come late. One that is a whole row, and that
     no CSV writer could have made, votes for bare.
     """
-    tabs = mode([line.count("\t") for line in sample if "\t" in line] or [0])
+    counts = [line.count("\t") for line in sample if "\t" in line] or [0]
+    tabs = max(counts[0], mode(counts))  # Most lines may be pieces of rows, and the first may be a title.
     lead = 0
     for line in islice((line for line in lines if '"' in line), 10_000):
         fields = line.rstrip("\n").split("\t")

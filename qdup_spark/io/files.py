@@ -1,6 +1,7 @@
 """Finds the files of an input and opens them, whatever their compression and encoding."""
 
 import bz2
+import codecs
 import glob
 import gzip
 import io
@@ -106,15 +107,15 @@ def detect_encoding(file: Path) -> str:
         # The first accent may come a million rows in.
         blocks = iter(lambda: stream.read(_BLOCK_BYTES), b"")
         sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+    if sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not sample.startswith(codecs.BOM_UTF32_LE):
+        return "utf-16"
     text = sample.decode("utf-8", "replace")
-    wide = sample.startswith((b"\xff\xfe", b"\xfe\xff")) or sample.count(0) > len(sample) / 10
+    wide = sample.count(0) > len(sample) / 4
     # A few broken characters in UTF-8 are malformed rows, not a reason to garble all the others.
     if not wide and 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
         return "utf-8"
-    candidates = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"] if wide else ["cp1252"]
-    if wide and len(sample) == _BLOCK_BYTES:
-        sample = sample[: sample.rfind(b"\n") // 4 * 4]  # Not in the middle of a character.
-    match = charset_normalizer.from_bytes(sample, cp_isolation=candidates, threshold=1.0 if wide else 0.5).best()
+    candidates = ["utf_16_le", "utf_16_be", "utf_32"] if wide else ["cp1252"]
+    match = charset_normalizer.from_bytes(sample, cp_isolation=candidates, threshold=0.5).best()
     if match is None:
         raise UserError(
             f"{file} is not text in UTF-8, UTF-16 or Windows-1252. "

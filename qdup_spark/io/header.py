@@ -22,7 +22,7 @@ def split_header(
     if not sample:
         raise UserError(f"{file} holds no rows. Check that it is the right file.")
     rows = [cells for _, cells, _ in sample]
-    width = max(map(len, rows)) if ragged else mode([len(cells) for cells in rows if len(cells) > 1] or [1])
+    width = max(map(len, rows)) if ragged else _usual_width(rows)
     known = _COMMON_NAMES | {name_key(name) for name in expected if not name.isdecimal()} - {""}
     place = None if header == "no" else _find_header(file, sample, width, known, certain=header == "yes")
     if place is None:
@@ -36,6 +36,12 @@ def split_header(
     return Rows(names, checked, title_rows=place or 0)
 
 
+def _usual_width(rows: list[Cells]) -> int:
+    """Lines of one field are titles, unless the table has hardly any others."""
+    widths = [len(cells) for cells in rows if len(cells) > 1]
+    return mode(widths) if len(widths) > len(rows) / 4 else 1
+
+
 def _find_header(file: str, sample: list[Record], width: int, known: Collection[str], certain: bool) -> int | None:
     rows = [cells for _, cells, _ in sample]
     # A title is narrower than the table or mostly empty, so the header is no later than the first full row.
@@ -47,15 +53,17 @@ def _find_header(file: str, sample: list[Record], width: int, known: Collection[
             return place
         if place > first_full and hits >= 2 and len(cells) != len(rows[first_full]):
             return place  # A title with many commas in it.
-    cells = rows[first_full]
+    wide = (place for place, cells in enumerate(rows) if 2 * len(cells) > width and _filled(cells) >= min(width, 2))
+    place = next(wide, 0)
+    cells = rows[place]
     if certain:
-        return first_full
-    if not _could_be_names(cells, rows[first_full + 1 :]):
+        return place
+    if not _could_be_names(cells, rows[place + 1 :]):
         return None
     if any(name_key(cell) in known for cell in cells):
-        return first_full
+        return place
     raise UserError(
-        f"{file}, row {sample[first_full][0]}: cannot tell whether this is a header or data: {listing(cells)}. "
+        f"{file}, row {sample[place][0]}: cannot tell whether this is a header or data: {listing(cells)}. "
         "Name the columns to read, or pass --header or --no-header."
     )
 

@@ -34,6 +34,8 @@ def json_rows(file: Path, settings: InputSettings, reject: Reject) -> Rows:
 
     # A key may first appear on the last line, so the file is read twice.
     keys = list({key: None for _, value, _ in objects(reject) for key in value})
+    if not keys:
+        raise UserError(f"{file} holds no rows. Check that it is the right file.")
     records = ((number, [_text(value.get(key)) for key in keys], line) for number, value, line in objects(_ignore))
     return Rows([key.strip() for key in keys], records)
 

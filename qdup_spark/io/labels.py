@@ -1,6 +1,7 @@
 """Reads the values of a label column as 1, 0 or unlabelled."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from qdup_spark.config.input import InputSettings
@@ -24,7 +25,8 @@ class AmbiguousLabels(NotALabel):
 def _key(value: object) -> str:
     """What `1`, `1.0`, ` TRUE` and `Yes` have in common. Empty for no label."""
     text = "" if value is None or value != value else str(value).strip().casefold()
-    text = re.sub(r"(?<=\d)[.,]0+$", "", text)
+    with suppress(ValueError):
+        text = repr(float(text.replace(",", "."))).removesuffix(".0")
     text = re.sub(r"(?<=[a-z])[-_](?=[a-z])", " ", text)
     return _SYNONYMS.get(text, text)
 

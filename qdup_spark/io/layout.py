@@ -37,7 +37,8 @@ class Layout:
 def expected_names(settings: InputSettings) -> list[str]:
     """The names that mark a row as the header of a table of pairs."""
     usual = [name for left, right in _USUAL_QUESTIONS for name in left + right]
-    return [*usual, *_USUAL_LABELS, *settings.question1, *settings.question2, _named_label(settings) or ""]
+    # Not the usual labels: `duplicate` is a label's value as often as its header.
+    return [*usual, *settings.question1, *settings.question2, _named_label(settings) or ""]
 
 
 def choose_layout(table: str, names: Sequence[str], settings: InputSettings) -> Layout:

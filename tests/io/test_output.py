@@ -1,0 +1,127 @@
+"""Outputs are whole or absent, and replace nothing of the user's."""
+
+import csv
+
+import pandas as pd
+import pytest
+
+from qdup_spark.errors import UserError
+from qdup_spark.io.csv_output import check_csv_output, write_csv, write_pandas_csv
+from qdup_spark.io.frames import write_path
+from qdup_spark.io.publish import check_output, publishing, scratch_beside
+
+
+def publish(path, text, kind="model"):
+    with publishing(path, kind) as draft:
+        (draft / text).write_text(text)
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def test_a_rerun_replaces_the_output_and_a_failure_keeps_it(tmp_path):
+    path = tmp_path / "run/model"
+    path.mkdir(parents=True)
+    publish(path, "first")
+    publish(path, "second")
+    with pytest.raises(KeyboardInterrupt), publishing(path, "model") as draft:
+        (draft / "third").touch()
+        raise KeyboardInterrupt
+    assert (names(path), names(path.parent)) == (["_qdup_output.json", "second"], ["model"])
+
+
+def test_a_failed_first_run_leaves_nothing(tmp_path):
+    with pytest.raises(RuntimeError), publishing(tmp_path / "run/model", "model"):
+        raise RuntimeError
+    assert names(tmp_path) == []
+
+
+def test_refusals(tmp_path, monkeypatch):
+    publish(tmp_path / "model", "trees")
+    (tmp_path / "empty").mkdir()
+    monkeypatch.chdir(tmp_path / "empty")
+    for path, message in [
+        (tmp_path / "model", "earlier model output"),
+        (tmp_path / "model/trees", "is a file"),
+        (tmp_path / "model/trees/below", "Cannot write"),
+        (".", "working folder"),
+        ("s3a://bucket/features", "local or mounted"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            check_output(path, "features")
+    (tmp_path / "model/_qdup_output.json").unlink()
+    with pytest.raises(UserError, match="did not write"):
+        check_output(tmp_path / "model", "model")
+
+
+def test_a_file_added_to_an_output_is_kept_even_if_added_during_the_run(tmp_path):
+    publish(tmp_path / "model", "trees")
+    with pytest.raises(UserError, match=r"notes\.txt"), publishing(tmp_path / "model", "model"):
+        (tmp_path / "model/notes.txt").touch()
+    assert names(tmp_path / "model") == ["_qdup_output.json", "notes.txt", "trees"]
+
+
+def test_a_link_stays_a_link(tmp_path):
+    publish(tmp_path / "real", "first")
+    (tmp_path / "link").symlink_to("real")
+    publish(tmp_path / "link", "second")
+    assert (tmp_path / "link").is_symlink() and (tmp_path / "real/second").exists()
+
+
+def test_pandas_and_spark_open_a_published_table(spark, tmp_path):
+    path = tmp_path / "features"
+    with publishing(path, "features") as draft:
+        spark.range(3).write.mode("append").parquet(write_path(draft))
+    assert len(pd.read_parquet(path)) == spark.read.parquet(str(path)).count() == 3
+
+
+def test_a_submission_is_plain_and_in_order(spark, tmp_path):
+    frame = spark.range(3000).selectExpr("string(id) test_id", "float(0.1) is_duplicate", "id place").repartition(3)
+    path = tmp_path / "é [1]" / "predictions.csv"
+    spark.conf.set("spark.sql.adaptive.coalescePartitions.enabled", False)  # So that there are several parts.
+    try:
+        with scratch_beside(path) as scratch:
+            write_csv(frame, path, scratch, ["place"])
+    finally:
+        spark.conf.unset("spark.sql.adaptive.coalescePartitions.enabled")
+    assert path.read_text() == "test_id,is_duplicate\n" + "".join(f"{n},0.1\n" for n in range(3000))
+    assert names(path.parent) == [".predictions.csv.qdup", "predictions.csv"]
+
+
+def test_any_column_can_be_written(spark, tmp_path):
+    frame = spark.sql("select array(1) `a.b`, null x, true x, double('nan') source, date'2020-01-02' d, 1 source")
+    write_csv(frame, tmp_path / "out.csv", tmp_path, ["source"])
+    assert (tmp_path / "out.csv").read_text() == "a.b,x,x,source,d\n[1],,true,,2020-01-02\n"
+
+
+def test_text_stays_text_in_a_spreadsheet(tmp_path):
+    kept = ["-5", "-1.5e3", "007", 'say "a,b"', "two\nlines", "a\rb", "", "café 中"]
+    formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\tx"]
+    frames = [pd.DataFrame({"=text": texts, "n": -1}) for texts in (formulas, [], kept)]
+    write_pandas_csv(frames, tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as file:
+        header, *rows = csv.reader(file)
+    assert header == ["\ufeff'=text", "n"]
+    assert rows == [[text, "-1"] for text in [*(f"'{text}" for text in formulas), *kept]]
+
+
+def test_only_our_own_unchanged_csv_is_replaced(tmp_path):
+    path = tmp_path / "out.csv"
+
+    def failing():
+        yield pd.DataFrame({"a": [3]})
+        raise RuntimeError
+
+    write_pandas_csv([pd.DataFrame({"a": [1]})], path)
+    write_pandas_csv([pd.DataFrame({"a": [2]})], path)
+    with pytest.raises(RuntimeError):
+        write_pandas_csv(failing(), path)
+    assert path.read_text() == "a\n2\n"
+    with pytest.raises(UserError, match="is an input"):
+        check_csv_output(path, [str(tmp_path / "*.csv")])
+    path.write_text("a\n9\n")
+    (tmp_path / "theirs.csv").write_text("a\n2\n")
+    for name in ("out.csv", "theirs.csv"):
+        with pytest.raises(UserError, match="did not write it or it has changed"):
+            check_csv_output(tmp_path / name)
