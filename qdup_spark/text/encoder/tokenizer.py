@@ -1,6 +1,5 @@
 """Splits texts into a model's tokens."""
 
-import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import tokenizers
 
 from qdup_spark.errors import UserError
+from qdup_spark.text.encoder.source import read_json
 
 TOKENIZER = "tokenizer.json"
 
@@ -57,6 +57,6 @@ def cut(text: str, characters: int) -> str:
 
 def unknown_id(folder: Path) -> int | None:
     """The token that stands for whatever the vocabulary lacks. A tokenizer that falls back on bytes has none."""
-    model = json.loads((folder / TOKENIZER).read_bytes())["model"]
+    model = read_json(folder / TOKENIZER)["model"]
     found: int | None = model["vocab"].get(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
     return found

@@ -18,6 +18,7 @@ import numpy as np
 
 from qdup_spark.errors import UserError
 from qdup_spark.resources import cache_root
+from qdup_spark.text.parser import import_spacy, spacy_models
 from qdup_spark.text.vectors.table import Entry
 
 _FORMATS = "a word2vec, GloVe, fastText or gensim file (gzipped or not; unpack other archives) or a spaCy model folder"
@@ -148,20 +149,17 @@ def _gensim(path: Path, packed: bool) -> Iterator[Entry]:
 
 
 def _spacy_vocabulary(folder: Path) -> Path:
-    """Accepts the model's own folder, its Python package, or the folder that the package was installed in."""
-    found = [index.parent for depth in range(3) for index in folder.glob("*/" * depth + "vocab/key2row")]
+    found = spacy_models(folder)
     if len(found) != 1:
         raise UserError(f"vectors.path: the folder {folder} holds {len(found)} spaCy models, not one. Give {_FORMATS}.")
-    return found[0]
+    return found[0] / "vocab"
 
 
 def _spacy(vocabulary: Path) -> Iterator[Entry]:
-    try:
-        import srsly
-        from spacy.strings import get_string_id
-    except ImportError:
-        raise UserError('Reading a spaCy model needs spaCy. In the clone, run `pip install ".[syntax]"`.') from None
+    key_of = import_spacy().strings.get_string_id
+    import srsly
+
     rows = srsly.read_msgpack(vocabulary / "key2row")  # Most frequent first.
-    words = {get_string_id(word): word for word in json.loads((vocabulary / "strings.json").read_bytes())}
+    words = {key_of(word): word for word in json.loads((vocabulary / "strings.json").read_bytes())}
     matrix = np.asarray(np.load(vocabulary / "vectors", mmap_mode="r" if rows else None))
     return ((words[key], matrix[row]) for key, row in rows.items() if key in words)
