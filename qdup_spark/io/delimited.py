@@ -47,8 +47,8 @@ def delimited_records(file: Path, settings: InputSettings, reject: Reject) -> It
         if delimiter == "none":
             yield from ((number, [line.rstrip("\n")], line) for number, line in enumerate(lines, 1) if line.strip())
         else:
-            # People type `a, "b"`. Unless every delimiter has its space, a space is text.
-            padded = delimiter != "\t" and _always_spaced(sample, delimiter)
+            # People type `a, "b"`. Unless that is the habit of the whole file, a space is text.
+            padded = delimiter != "\t" and _always_spaced([_QUOTED_FIELD.sub(" ", "\n".join(sample))], delimiter)
             dialect = {"delimiter": delimiter, "skipinitialspace": padded, **_QUOTING[quotes]}
             yield from _parse(file, lines, dialect, reject)
 

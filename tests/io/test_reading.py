@@ -132,6 +132,11 @@ def test_the_commas_of_prose_are_no_delimiters(write, delimiter):
     assert read(write(as_csv(rows, delimiter=delimiter)), **BY_POSITION)[1] == rows
 
 
+def test_a_space_after_every_delimiter_is_padding(write):
+    assert read(write('q1, q2\nWhy?, "Over 1,000?"\n'))[1] == [["Why?", "Over 1,000?"]]
+    assert read(write("q1,q2\nWhy?, How?\n"))[1] == [["Why?", " How?"]]
+
+
 def test_sparks_backslash_escapes_are_an_option(write):
     path = write(TOP + '1,"say \\"hi\\" now",b,1\n')
     with pytest.raises(UserError, match=r"row 2.*input.quotes=backslash"):
