@@ -3,8 +3,7 @@
 from graphframes import GraphFrame
 from pyspark.sql import DataFrame
 
-from qdup_spark.graph.tuning import as_tuned, hashed
-from qdup_spark.spark import materialize
+from qdup_spark.graph.tuning import hashed, keep
 from qdup_spark.spark.checkpoints import has_reliable_checkpoints
 
 
@@ -15,7 +14,7 @@ def with_components(nodes: DataFrame, edges: DataFrame) -> DataFrame:
         edges = edges.join(labels.toDF(end, f"{end}_label"), end, "inner")
     # Nodes with one label are joined already, so only edges between labels are left to follow.
     between = edges.where("src_label != dst_label").selectExpr("src_label AS src", "dst_label AS dst")
-    between = materialize(between.distinct())
+    between = keep(between.distinct())
     if between.isEmpty():
         return nodes.withColumn("component", nodes["label"])
     merged = hashed(_two_phase(between).toDF("label", "component"))
@@ -31,6 +30,6 @@ def _two_phase(edges: DataFrame) -> DataFrame:
         use_local_checkpoints=not has_reliable_checkpoints(edges.sparkSession),
     )
     try:
-        return materialize(as_tuned(cached.select("id", "component")))
+        return keep(cached.select("id", "component"))
     finally:
         cached.unpersist()

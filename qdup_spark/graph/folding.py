@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from qdup_spark.graph.tuning import hashed
+from qdup_spark.graph.tuning import hashed, keep
 from qdup_spark.schema import HASH1, HASH2
-from qdup_spark.spark import materialize
 
 ENDS = ("src", "dst")
 
@@ -35,7 +34,7 @@ def pair_key() -> list[str]:
 
 def fold(pairs: DataFrame) -> FoldedGraph:
     keys = (f"{key} AS {end}" for key, end in zip(pair_key(), ENDS, strict=True))
-    links = materialize(pairs.selectExpr(*keys).groupBy(*ENDS).count())
+    links = keep(pairs.selectExpr(*keys).groupBy(*ENDS).count())
     sides = links.selectExpr(
         "inline(array(struct(src AS id, dst AS other), struct(dst AS id, src AS other)))", "count"
     ).where("id IS NOT NULL")
@@ -44,17 +43,17 @@ def fold(pairs: DataFrame) -> FoldedGraph:
         F.expr("count(nullif(other, id)) AS degree"),
         F.expr("min(nullif(other, id)) AS neighbour"),
     )
-    questions = materialize(questions.selectExpr("id", "frequency", "degree", "if(degree = 1, neighbour, id) anchor"))
+    questions = keep(questions.selectExpr("id", "frequency", "degree", "if(degree = 1, neighbour, id) anchor"))
     isolated_share = questions.selectExpr("coalesce(avg(int(degree = 0)), 0)").collect()[0][0]
     links = links.select(*ENDS)
     for end in ENDS:
         links = links.join(hashed(of_end(questions, end, key=end)), end, "left")
-    links = materialize(links)
+    links = keep(links)
     edges = links.where("src < dst").select(*ENDS, "src_degree", "dst_degree")
     return FoldedGraph(
         links,
-        materialize(_inner_nodes(edges)),
-        materialize(edges.where("least(src_degree, dst_degree) > 1")),
+        keep(_inner_nodes(edges)),
+        keep(edges.where("least(src_degree, dst_degree) > 1")),
         isolated_share,
     )
 

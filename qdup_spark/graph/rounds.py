@@ -1,11 +1,11 @@
-"""One GraphFrames Pregel program for PageRank, core numbers and component labels. Rounds are the cost, so they share."""
+"""One GraphFrames Pregel program for PageRank, core numbers and component labels: they share the costly rounds."""
 
 from graphframes import GraphFrame
+from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from qdup_spark.graph.tuning import hashed
-from qdup_spark.spark import materialize
+from qdup_spark.graph.tuning import hashed, keep
 from qdup_spark.spark.checkpoints import has_reliable_checkpoints
 
 DAMPING = 0.85
@@ -13,7 +13,7 @@ FIXED_POINT = 2**30
 """Fractions are summed as multiples of its inverse: a sum of integers does not depend on their order."""
 MAX_ROUNDS = 30
 """Enough for any PageRank, whose error shrinks by 0.56 a round. Only long thin shapes leave core numbers unsettled."""
-_RANK_RESIDUAL = 1e-3  # Leaves an error of about 0.85 / 0.15 times as much at worst.
+_RANK_RESIDUAL = 1e-3  # Leaves an error of up to about 0.85 / 0.15 times as much.
 
 _D, _RESET = f"{DAMPING}D", f"{1 - DAMPING}D"
 _MESSAGE = "_pregel_msg_"
@@ -21,21 +21,24 @@ _MESSAGE = "_pregel_msg_"
 _KEPT = f"(1 - {_D} * {_D} * leaves / degree)"
 _BASE = f"{_RESET} * (1 + {_D} * leaves) / {_KEPT}"
 _GAIN = f"{_D} / {_KEPT}"
-_FIRST_GUESS = f"{_BASE} / (1 - {_GAIN} * (degree - leaves) / degree)"  # Exact where neighbours are alike.
-_RANK = f"(base + gain * coalesce({_MESSAGE}.inflow, 0) / {FIXED_POINT})"
-# A node's core number is the h-index of its neighbours' core numbers; estimates fall to it from the degree.
-_H_INDEX = f"size(filter(sort_array(collect_list({_MESSAGE}.kcore), false), (estimate, above) -> estimate > above))"
-_KCORE = f"coalesce({_MESSAGE}.kcore, 1)"
+_START = {
+    "base": _BASE,
+    "gain": _GAIN,
+    "first_rank": f"{_BASE} / (1 - {_GAIN} * (degree - leaves) / degree)",  # Exact where neighbours are alike.
+    "first_kcore": "greatest(degree - leaves, 1)",
+}
+_RANK = f"(base + gain * {_MESSAGE}.inflow / {FIXED_POINT})"
 _STATE = {  # column: (first value, next value)
-    "rank": ("start", _RANK),
+    "rank": ("first_rank", _RANK),
     # Chebyshev's acceleration: step from the previous guess past the plain iterate, by a weight that settles at 1.31.
-    "guess": ("start", f"previous + weight * ({_RANK} - previous)"),
-    "previous": ("start", "guess"),
+    "guess": ("first_rank", f"previous + weight * ({_RANK} - previous)"),
+    "previous": ("first_rank", "guess"),
     "weight": ("1D", f"1 / (1 - {_D} * {_D} * if(weight = 1, 2, weight) / 4)"),
     "label": ("id", f"least(label, {_MESSAGE}.label)"),
-    "kcore": ("int(greatest(degree - leaves, 1))", _KCORE),
-    "kcore_fell": ("false", f"{_KCORE} < kcore"),
+    "kcore": ("first_kcore", f"{_MESSAGE}.kcore"),
+    "kcore_fell": ("false", f"{_MESSAGE}.kcore < kcore"),
 }
+_UNSETTLED = f"{_MESSAGE}.kcore < kcore OR abs({_RANK} - guess) > {_RANK_RESIDUAL}D * {_RANK}"
 
 
 def propagate(nodes: DataFrame, edges: DataFrame) -> DataFrame:
@@ -43,28 +46,42 @@ def propagate(nodes: DataFrame, edges: DataFrame) -> DataFrame:
 
     `nodes` has `id`, `degree` and `leaves`; `edges` has each edge between them once. Leaves count in the degree only.
     """
-    vertices = nodes.selectExpr(
-        "id", "degree", "leaves", f"{_BASE} AS base", f"{_GAIN} AS gain", f"{_FIRST_GUESS} AS start"
-    )
-    both_ways = edges.selectExpr("inline(array(struct(src, dst), struct(dst AS src, src AS dst)))")
-    program = GraphFrame(vertices, hashed(both_ways)).pregel
+    start = [f"{value} AS {name}" for name, value in _START.items()]
+    vertices = nodes.selectExpr("id", "degree", "degree = leaves AS is_star", *start)
+    # A star's centre has no neighbour but its leaves, so its first values are final.
+    stars = vertices.where("is_star").selectExpr("id", "first_rank", "id", "first_kcore", "false")
+    return keep(_run_rounds(keep(vertices.where("NOT is_star")), keep(edges.select("src", "dst"))).union(stars))
+
+
+def _run_rounds(vertices: DataFrame, edges: DataFrame) -> DataFrame:
+    program = GraphFrame(vertices, hashed(edges)).pregel
     for column, (first, following) in _STATE.items():
         program.withVertexColumn(column, F.expr(first), F.expr(following))
-    share = f"bigint(src.guess / src.degree * {FIXED_POINT})"
-    program.sendMsgToDst(F.expr(f"struct({share} AS share, src.label AS label, src.kcore AS kcore)"))
+    program.sendMsgToDst(F.expr(_message("src", "dst"))).sendMsgToSrc(F.expr(_message("dst", "src")))
     program.aggMsgs(
-        F.expr(f"struct(sum({_MESSAGE}.share) AS inflow, min({_MESSAGE}.label) AS label, {_H_INDEX} AS kcore)")
+        F.expr(f"struct(sum({_MESSAGE}.share) AS inflow, min({_MESSAGE}.label) AS label, {_next_kcore()} AS kcore)")
     )
-    program.setUpdateActiveVertexExpression(
-        F.expr(f"{_KCORE} < kcore OR abs({_RANK} - guess) > {_RANK_RESIDUAL}D * {_RANK}")
-    )
-    program.setStopIfAllNonActiveVertices(True).setMaxIter(MAX_ROUNDS)
-    # Not every round: a checkpoint keeps Spark's size estimate, whose digits double until a cached round resets it.
-    program.setCheckpointInterval(2).setUseLocalCheckpoints(not has_reliable_checkpoints(nodes.sparkSession))
-    cached = program.run()
-    try:
-        # GraphFrames labels its result with Python's active session, which is the caller's.
-        result = DataFrame(cached._jdf, nodes.sparkSession)
-        return materialize(result.select("id", "rank", "label", "kcore", "kcore_fell"))
-    finally:
-        cached.unpersist()
+    program.setUpdateActiveVertexExpression(F.expr(_UNSETTLED)).setStopIfAllNonActiveVertices(True)
+    program.setMaxIter(MAX_ROUNDS).setIntermediateStorageLevel(StorageLevel.NONE)  # The checkpoint holds each round.
+    program.setCheckpointInterval(1).setUseLocalCheckpoints(not has_reliable_checkpoints(vertices.sparkSession))
+    # GraphFrames labels its result with Python's active session, which is the caller's.
+    return DataFrame(program.run()._jdf, vertices.sparkSession).select("id", "rank", "label", "kcore", "kcore_fell")
+
+
+def _message(sender: str, receiver: str) -> str:
+    share = f"bigint({sender}.guess / {sender}.degree * {FIXED_POINT})"
+    return f"struct({share} AS share, {sender}.label AS label, {sender}.kcore AS theirs, {receiver}.kcore AS own)"
+
+
+def _next_kcore() -> str:
+    """Estimates fall from the degree until each node has k neighbours of at least its own k: its core number.
+
+    With n neighbours at or above a level, the core number is at most max(n, level - 1). Counting at a few levels
+    needs no more rounds than sorting the neighbours' estimates, and takes constant memory in generated code.
+    """
+    theirs, own = f"{_MESSAGE}.theirs", f"{_MESSAGE}.own"
+    bounds = [
+        f"greatest(count_if({theirs} >= {own} * {eighths} div 8), max({own}) * {eighths} div 8 - 1)"
+        for eighths in (8, 7, 5, 2)
+    ]
+    return f"least(max({own}), max({theirs}), {', '.join(bounds)})"

@@ -8,7 +8,7 @@ from qdup_spark.graph.components import with_components
 from qdup_spark.graph.folding import ENDS, FoldedGraph, fold, of_end, pair_key
 from qdup_spark.graph.paths import two_step_paths
 from qdup_spark.graph.rounds import FIXED_POINT, propagate
-from qdup_spark.graph.tuning import hashed, partitions, run_tuned
+from qdup_spark.graph.tuning import hashed, keep, partitions, run_tuned
 from qdup_spark.schema import HASH1, HASH2
 from qdup_spark.spark import in_parallel, materialize
 
@@ -84,12 +84,12 @@ def _with_component_totals(nodes: DataFrame) -> DataFrame:
 def _common_neighbours(graph: FoldedGraph) -> DataFrame:
     paths = two_step_paths(graph.edges).groupBy(*ENDS)
     weight = f"sum(bigint({FIXED_POINT} / ln(via_degree))) / {FIXED_POINT} AS common_weight"
-    return materialize(paths.agg(F.expr("count(*) AS common"), F.expr(weight)))
+    return keep(paths.agg(F.expr("count(*) AS common"), F.expr(weight)))
 
 
 def _onto_links(graph: FoldedGraph, nodes: DataFrame, *ends: str) -> DataFrame:
     """Joins each end's anchor onto the links. The ends of a lone pair, and an isolated node, find none."""
-    nodes = materialize(nodes.withColumnRenamed("degree", "anchor_degree"))
+    nodes = keep(nodes.withColumnRenamed("degree", "anchor_degree"))
     links = graph.links
     for end in ends:
         links = links.join(hashed(of_end(nodes, end, key=f"{end}_anchor")), f"{end}_anchor", "left")

@@ -6,7 +6,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from qdup_spark.spark import in_parallel, task_slots
+from qdup_spark.spark import in_parallel, materialize, task_slots
 from qdup_spark.spark.jars import load_graphframes
 
 ROWS_PER_TASK = 500_000
@@ -17,6 +17,10 @@ _ANY_SIZE = {
     "spark.sql.adaptive.enabled": "false",
     # A broadcast passes through the driver.
     "spark.sql.autoBroadcastJoinThreshold": "-1",
+    # Spark estimates a join's size as the product of its inputs', and checkpoints pass that on: any size but 1
+    # would triple its digits with every round, until planning spent minutes multiplying.
+    "spark.sql.defaultSizeInBytes": "1",
+    "spark.sql.cbo.enabled": "false",
     "spark.sql.constraintPropagation.enabled": "false",
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
     "spark.sql.ui.explainMode": "simple",
@@ -26,7 +30,6 @@ _ANY_SIZE = {
 _ONE_TASK = {
     "spark.sql.shuffle.partitions": "1",
     "spark.sql.maxSinglePartitionBytes": str(2**63 - 1),
-    "spark.sql.objectHashAggregate.sortBased.fallbackThreshold": str(ROWS_PER_TASK),
 }
 
 
@@ -40,7 +43,7 @@ def run_tuned(work: Callable[[DataFrame], DataFrame], frame: DataFrame) -> DataF
 
     def run() -> DataFrame:
         load_graphframes(caller)
-        return work(as_tuned(_move(frame, session)))
+        return work(_as_tuned(frame, session))
 
     # The thread confines the active session and the class loader.
     return _move(in_parallel(session, run)[0], caller)
@@ -50,9 +53,9 @@ def partitions(frame: DataFrame) -> int:
     return int(frame.sparkSession.conf.get("spark.sql.shuffle.partitions") or 1)
 
 
-def as_tuned(frame: DataFrame) -> DataFrame:
-    """Tells Spark when the frame fits one task: joins and groupings then need no shuffle at all."""
-    return frame.coalesce(1) if partitions(frame) == 1 else frame
+def keep(frame: DataFrame) -> DataFrame:
+    """`materialize` for graph work, with the size estimate reset."""
+    return _as_tuned(materialize(frame), frame.sparkSession)
 
 
 def hashed(frame: DataFrame) -> DataFrame:
@@ -65,8 +68,14 @@ def _many_tasks(rows: int, spark: SparkSession) -> dict[str, str]:
     return {"spark.sql.shuffle.partitions": str(slots * math.ceil(rows / ROWS_PER_TASK / slots))}
 
 
+def _as_tuned(frame: DataFrame, session: SparkSession) -> DataFrame:
+    """Tells Spark when the frame fits one task: joins and groupings then need no shuffle at all."""
+    moved = _move(frame, session)
+    return moved.coalesce(partitions(moved))
+
+
 def _move(frame: DataFrame, session: SparkSession) -> DataFrame:
-    """The same rows, as a frame of another session."""
+    """The same rows, as a frame of the session with no history and no size estimate."""
     source: Any = frame._jdf
     moved = session._jsparkSession.internalCreateDataFrame(source.queryExecution().toRdd(), source.schema(), False)
     return DataFrame(moved, session)

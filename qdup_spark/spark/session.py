@@ -34,6 +34,7 @@ _DEFAULTS = {
     "spark.sql.execution.arrow.maxRecordsPerBatch": "10000",
     "spark.sql.execution.arrow.maxBytesPerBatch": str(16 << 20),  # Spark 3.5 has no such bound, and ignores it.
     "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
+    "spark.sql.codegen.cache.maxEntries": "1000",
     "spark.cleaner.referenceTracking.cleanCheckpoints": "true",
     # Otherwise each Column that Python builds costs several more calls into the JVM.
     "spark.python.sql.dataFrameDebugging.enabled": "false",
