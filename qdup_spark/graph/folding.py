@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from qdup_spark.graph.tuning import hashed, keep
+from qdup_spark.graph.tuning import join, keep
 from qdup_spark.schema import HASH1, HASH2
 
 ENDS = ("src", "dst")
@@ -47,7 +47,7 @@ def fold(pairs: DataFrame) -> FoldedGraph:
     isolated_share = questions.selectExpr("coalesce(avg(int(degree = 0)), 0)").collect()[0][0]
     links = links.select(*ENDS)
     for end in ENDS:
-        links = links.join(hashed(of_end(questions, end, key=end)), end, "left")
+        links = join(links, of_end(questions, end, key=end), end, "left")
     links = keep(links)
     edges = links.where("src < dst").select(*ENDS, "src_degree", "dst_degree")
     return FoldedGraph(

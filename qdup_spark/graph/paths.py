@@ -3,7 +3,7 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from qdup_spark.graph.tuning import hashed
+from qdup_spark.graph.tuning import join
 
 
 def with_degrees(edges: DataFrame) -> DataFrame:
@@ -31,9 +31,9 @@ def two_step_paths(edges: DataFrame, *carried: str) -> DataFrame:
     def side(tail: str, head: str) -> DataFrame:
         return arrows.toDF(tail, f"{tail}_degree", head, f"{head}_degree", *(f"{tail}{head}_{c}" for c in carried))
 
-    wedges = side("a", "b").join(hashed(side("a", "c").drop("a_degree")), "a", "inner").where("b < c")
+    wedges = join(side("a", "b"), side("a", "c").drop("a_degree"), "a", "inner").where("b < c")
     closing = edges.select("src", "dst", *carried).toDF("b", "c", *(f"bc_{c}" for c in carried))
-    triangles = wedges.join(hashed(closing), ["b", "c"], "inner")
+    triangles = join(wedges, closing, ["b", "c"], "inner")
 
     def path(one: str, other: str, via: str) -> str:
         fields = [f"least({one}, {other}) AS src", f"greatest({one}, {other}) AS dst"]

@@ -5,7 +5,7 @@ from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from qdup_spark.graph.tuning import hashed, keep
+from qdup_spark.graph.tuning import hashed, keep, keep_by_id
 from qdup_spark.spark.checkpoints import has_reliable_checkpoints
 
 DAMPING = 0.85
@@ -13,7 +13,7 @@ FIXED_POINT = 2**30
 """Fractions are summed as multiples of its inverse: a sum of integers does not depend on their order."""
 MAX_ROUNDS = 30
 """Enough for any PageRank, whose error shrinks by 0.56 a round. Only long thin shapes leave core numbers unsettled."""
-_RANK_RESIDUAL = 1e-3  # Leaves an error of up to about 0.85 / 0.15 times as much.
+_RANK_RESIDUAL = 1.5e-3  # Leaves an error of up to about 0.85 / 0.15 times as much.
 
 _D, _RESET = f"{DAMPING}D", f"{1 - DAMPING}D"
 _MESSAGE = "_pregel_msg_"
@@ -50,7 +50,7 @@ def propagate(nodes: DataFrame, edges: DataFrame) -> DataFrame:
     vertices = nodes.selectExpr("id", "degree", "degree = leaves AS is_star", *start)
     # A star's centre has no neighbour but its leaves, so its first values are final.
     stars = vertices.where("is_star").selectExpr("id", "first_rank", "id", "first_kcore", "false")
-    return keep(_run_rounds(keep(vertices.where("NOT is_star")), keep(edges.select("src", "dst"))).union(stars))
+    return keep(_run_rounds(keep_by_id(vertices.where("NOT is_star")), keep(edges.select("src", "dst"))).union(stars))
 
 
 def _run_rounds(vertices: DataFrame, edges: DataFrame) -> DataFrame:

@@ -8,7 +8,7 @@ from qdup_spark.graph.components import with_components
 from qdup_spark.graph.folding import ENDS, FoldedGraph, fold, of_end, pair_key
 from qdup_spark.graph.paths import two_step_paths
 from qdup_spark.graph.rounds import FIXED_POINT, propagate
-from qdup_spark.graph.tuning import hashed, keep, partitions, run_tuned
+from qdup_spark.graph.tuning import join, keep, partitions, run_tuned
 from qdup_spark.schema import HASH1, HASH2
 from qdup_spark.spark import in_parallel, materialize
 
@@ -40,8 +40,8 @@ def _features(pairs: DataFrame) -> DataFrame:
     nodes, common = in_parallel(pairs.sparkSession, lambda: _measure_nodes(graph), lambda: _common_neighbours(graph))
     corners = common.selectExpr("explode(array(src, dst)) AS id", "common")
     triangles = corners.groupBy("id").agg(F.expr("sum(common) div 2 AS triangles"))
-    nodes = nodes.join(hashed(triangles), "id", "left")
-    links = _onto_links(graph, nodes, *ENDS).join(hashed(common), list(ENDS), "left")
+    nodes = join(nodes, triangles, "id", "left")
+    links = join(_onto_links(graph, nodes, *ENDS), common, list(ENDS), "left")
     return _keyed(links, *feature_columns(graph.isolated_share))
 
 
@@ -55,7 +55,7 @@ def _measure_nodes(graph: FoldedGraph) -> DataFrame:
     nodes = with_components(propagate(graph.nodes, graph.edges), graph.edges)
     if not nodes.where("kcore_fell").isEmpty():
         nodes = _settle_cores(nodes, graph.edges)
-    nodes = graph.nodes.join(hashed(nodes.select("id", "rank", "kcore", "component")), "id", "inner")
+    nodes = join(graph.nodes, nodes.select("id", "rank", "kcore", "component"), "id", "inner")
     return _with_component_totals(nodes)
 
 
@@ -92,7 +92,7 @@ def _onto_links(graph: FoldedGraph, nodes: DataFrame, *ends: str) -> DataFrame:
     nodes = keep(nodes.withColumnRenamed("degree", "anchor_degree"))
     links = graph.links
     for end in ends:
-        links = links.join(hashed(of_end(nodes, end, key=f"{end}_anchor")), f"{end}_anchor", "left")
+        links = join(links, of_end(nodes, end, key=f"{end}_anchor"), f"{end}_anchor", "left")
     return links
 
 

@@ -11,6 +11,7 @@ from qdup_spark.spark.jars import load_graphframes
 
 ROWS_PER_TASK = 500_000
 """A task hashes this many pairs within a 1 GB heap."""
+_COMPILE_FROM = 5_000  # Fewer rows are read in less time than it takes to generate code for them.
 
 _ANY_SIZE = {
     # Every round would be planned again after each of its stages, and would forget how its input is partitioned.
@@ -27,18 +28,14 @@ _ANY_SIZE = {
     # Spark 4 would give this session a class loader of its own, and compile all generated code again for it.
     "spark.sql.artifact.isolation.enabled": "false",
 }
-_ONE_TASK = {
-    "spark.sql.shuffle.partitions": "1",
-    "spark.sql.maxSinglePartitionBytes": str(2**63 - 1),
-}
+_INTERPRETED = {"spark.sql.codegen.wholeStage": "false", "spark.sql.codegen.factoryMode": "NO_CODEGEN"}
 
 
 def run_tuned(work: Callable[[DataFrame], DataFrame], frame: DataFrame) -> DataFrame:
     """`work(frame)` with GraphFrames loaded. Both `frame` and the result of `work` must be cheap to read again."""
     caller = frame.sparkSession
     session = caller.newSession()
-    rows = frame.count()
-    for key, value in (_ANY_SIZE | (_ONE_TASK if rows <= ROWS_PER_TASK else _many_tasks(rows, caller))).items():
+    for key, value in _settings(frame.count(), task_slots(caller)).items():
         session.conf.set(key, value)
 
     def run() -> DataFrame:
@@ -58,14 +55,26 @@ def keep(frame: DataFrame) -> DataFrame:
     return _as_tuned(materialize(frame), frame.sparkSession)
 
 
+def keep_by_id(nodes: DataFrame) -> DataFrame:
+    """`keep`, hashed by the unique column `id`, so that no round has to shuffle the nodes."""
+    # Not `repartition`: for one task it records no key, and Spark then shuffles whatever has passed an inner join.
+    return materialize(_move(nodes, nodes.sparkSession).dropDuplicates(["id"]))
+
+
+def join(left: DataFrame, right: DataFrame, on: str | list[str], how: str) -> DataFrame:
+    """A join that, in one task, hashes `right` and stays free of shuffles."""
+    joined = left.join(hashed(right), on, how)
+    return joined.coalesce(1) if how == "inner" and partitions(left) == 1 else joined
+
+
 def hashed(frame: DataFrame) -> DataFrame:
     """Marks the side of a join to hold in a hash table. A large graph is sorted instead, which can spill."""
     return frame.hint("shuffle_hash") if partitions(frame) == 1 else frame
 
 
-def _many_tasks(rows: int, spark: SparkSession) -> dict[str, str]:
-    slots = task_slots(spark)
-    return {"spark.sql.shuffle.partitions": str(slots * math.ceil(rows / ROWS_PER_TASK / slots))}
+def _settings(rows: int, slots: int) -> dict[str, str]:
+    tasks = 1 if rows <= ROWS_PER_TASK else slots * math.ceil(rows / ROWS_PER_TASK / slots)
+    return _ANY_SIZE | {"spark.sql.shuffle.partitions": str(tasks)} | (_INTERPRETED if rows < _COMPILE_FROM else {})
 
 
 def _as_tuned(frame: DataFrame, session: SparkSession) -> DataFrame:

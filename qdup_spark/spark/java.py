@@ -18,7 +18,7 @@ from qdup_spark.errors import UserError
 
 SPARK_MAJOR = int(pyspark.__version__.split(".")[0])
 SUPPORTED_JAVA = (17, 21) if SPARK_MAJOR >= 4 else (17,)
-JVM_FLAGS = "-XX:+UseParallelGC -XX:-UsePerfData"
+JVM_FLAGS = "-XX:+UseParallelGC -XX:InitialRAMPercentage=50 -XX:MetaspaceSize=256m"
 _MEGABYTES_PER_CORE = 1536
 
 
