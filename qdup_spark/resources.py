@@ -6,7 +6,7 @@ A resource folder never changes once it is built, and holds a digest of its cont
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
@@ -92,6 +92,9 @@ class Resources:
     @classmethod
     def open(cls, parent: Path) -> "Resources":
         return cls({folder.name: folder for folder in parent.glob("*")})
+
+    def only(self, names: Collection[str]) -> "Resources":
+        return Resources({name: folder for name, folder in self.folders.items() if name in names})
 
     def save(self, parent: Path) -> None:
         for name, folder in self.folders.items():

@@ -72,3 +72,14 @@ def _read(source: str | Path) -> dict[str, Any]:
     if preset is not None and str(preset) not in PRESETS:
         raise unknown("preset", str(preset), PRESETS)
     return {**(_read(preset) if preset else {}), **values}
+
+
+def parse_assignment(text: str) -> tuple[str, object]:
+    """Reads `key=value`. The value stays text for the setting's own type to parse, except `null` and `[a, b]`."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise UserError(f"--set takes key=value, not '{text}'.")
+    is_list = value.startswith("[") and value.endswith("]")
+    return key, None if value == "null" else [
+        v.strip(" '\"") for v in value[1:-1].split(",") if v
+    ] if is_list else value

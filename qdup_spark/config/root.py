@@ -8,7 +8,16 @@ from qdup_spark.config.input import InputSettings
 from qdup_spark.config.linguistics import LinguisticSettings
 from qdup_spark.config.spark import SparkSettings
 from qdup_spark.config.text import TextSettings
-from qdup_spark.config.training import ModelSettings
+from qdup_spark.config.training import (
+    BoostingSettings,
+    ForestSettings,
+    LinearSettings,
+    ModelSettings,
+    NetSettings,
+    ScoreSettings,
+    SplitSettings,
+    TrackingSettings,
+)
 
 
 class Config(Section):
@@ -23,5 +32,12 @@ class Config(Section):
     vectors: VectorSettings = VectorSettings()
     sentence: SentenceSettings = SentenceSettings()
     linguistics: LinguisticSettings = LinguisticSettings()
+    split: SplitSettings = SplitSettings()
     model: ModelSettings = ModelSettings()
+    xgboost: BoostingSettings = BoostingSettings()
+    random_forest: ForestSettings = ForestSettings()
+    linear: LinearSettings = LinearSettings()
+    net: NetSettings = NetSettings()
+    score: ScoreSettings = ScoreSettings()
+    tracking: TrackingSettings = TrackingSettings()
     spark: SparkSettings = SparkSettings()

@@ -18,5 +18,5 @@ class TextSettings(Section):
     """Replace every number by one token."""
     mask_entities: bool = False
     """Replace every named entity by its kind. Needs the `syntax` extra."""
-    prefix_characters: int = Field(1000, ge=50, le=10_000)
+    prefix_characters: int = Field(default=1000, ge=50, le=10_000)
     """How much of a cleaned question the quadratic and cubic kernels read. Longer rows are flagged `truncated`."""

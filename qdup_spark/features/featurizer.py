@@ -10,6 +10,7 @@ from qdup_spark.config import Config
 from qdup_spark.features.batch import Embeddings, PairBatch
 from qdup_spark.features.registry import load_families
 from qdup_spark.resources import Resource, Resources
+from qdup_spark.text.frequencies import FREQUENCIES
 
 BATCH_PAIRS = 10_000
 BATCH_CHARACTERS = 2_000_000
@@ -27,7 +28,8 @@ def bounded_slices(*columns: Sequence[str]) -> Iterator[slice]:
 
 
 def needed_resources(config: Config) -> list[Resource[Any]]:
-    needs = [resource for family in load_families(config.families) for resource in family.needs]
+    needs: list[Resource[Any]] = [FREQUENCIES]  # The learners' terms use them too.
+    needs += [resource for family in load_families(config.families) for resource in family.needs]
     if config.text.mask_entities:
         from qdup_spark.text.parser import PARSER
 

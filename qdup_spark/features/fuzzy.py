@@ -50,7 +50,7 @@ def compute(batch: PairBatch) -> Columns:
         **{name: compare(*in_sorted_order, scorer) for name, (scorer, _) in _ON_SORTED_TOKENS.items()},
         "fuzz_partial_token_set_ratio": _partial_token_set_ratio(batch, *in_order),
         "token_levenshtein": compare(
-            *batch.both_lists(tokenized.prefix_tokens.lists()), Levenshtein.normalized_distance
+            *batch.both_lists(tokenized.prefix_tokens.as_strings()), Levenshtein.normalized_distance
         ),
         "longest_substring_ratio": ratio(_longest_substring(characters, batch.left, batch.right), shorter),
         "character_cosine": tokenized.character_bags.cosine(batch.left, batch.right),

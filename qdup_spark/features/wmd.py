@@ -25,7 +25,11 @@ def _distances(bags: Bags, left: Ints, right: Ints, vectors: Vectors, unit_scale
     result = np.full((3, len(left)), np.nan)
     most = np.max(bags.offsets[1:] - bags.offsets[:-1])
     # The first index is the side: words with mass to give, or words that need it.
-    words, mass, distinct_mass = np.empty((2, most), np.int64), np.empty((2, most), np.int64), np.empty((2, most), np.int64)
+    words, mass, distinct_mass = (
+        np.empty((2, most), np.int64),
+        np.empty((2, most), np.int64),
+        np.empty((2, most), np.int64),
+    )
     raw_cost, unit_cost = np.empty((most, most)), np.empty((most, most))
     flow, integers, reals = np.empty((most, most), np.int64), np.empty((6, most), np.int64), np.empty((4, most))
     for pair in range(len(left)):

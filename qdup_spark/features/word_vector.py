@@ -49,17 +49,13 @@ def compute(batch: PairBatch) -> Columns:
     return {name: np.where(batch.has_vectors, values, np.nan) for name, values in columns.items()}
 
 
-def weighted_sums(batch: PairBatch) -> Vectors:
-    """Per text, its word vectors summed with TF-IDF weights and scaled to unit length; zeros if none is known."""
-    return _weighted_sums(batch.tokenized.word_bags, batch.vectors, batch.idf)
-
-
 @compiled
-def _weighted_sums(bags: Bags, vectors: Vectors, idf: Floats) -> Vectors:
+def weighted_sums(bags: Bags, vectors: Vectors, weights: Floats) -> Vectors:
+    """Each row's vectors, summed with these weights and scaled to unit length; zeros if it has none."""
     sums = np.empty((len(bags.offsets) - 1, vectors.shape[1]), np.float32)
-    for text in range(len(sums)):
-        _add_up(bags, text, vectors, idf, sums[text])
-        _to_unit(sums[text])
+    for row in range(len(sums)):
+        _add_up(bags, row, vectors, weights, sums[row])
+        _to_unit(sums[row])
     return sums
 
 
@@ -91,12 +87,19 @@ def _to_unit(vector: Vectors) -> None:
 @compiled
 def _cosine_distance(sides: Vectors) -> float:
     u, v = sides[0], sides[1]
-    return 1.0 - float(_dot(u, v)) / float(np.sqrt(float(_dot(u, u)) * float(_dot(v, v))))
+    return 1.0 - np.float64(_dot(u, v)) / np.float64(np.sqrt(np.float64(_dot(u, u)) * np.float64(_dot(v, v))))
 
 
 @compiled
 def _compare_sums(
-    bags: Bags, left_only: Bags, right_only: Bags, left: Ints, right: Ints, vectors: Vectors, idf: Floats, boosts: Vectors
+    bags: Bags,
+    left_only: Bags,
+    right_only: Bags,
+    left: Ints,
+    right: Ints,
+    vectors: Vectors,
+    idf: Floats,
+    boosts: Vectors,
 ) -> tuple[Floats, Floats]:
     size, ones = vectors.shape[1], np.ones(len(vectors))
     distances, moments = np.empty((10, len(left))), np.empty((2, 2, len(left)))
@@ -124,8 +127,8 @@ def _compare_sums(
             signs_differ += np.float32((x > 0) != (y > 0))
             either_positive += np.float32((x > 0) | (y > 0))
         values = (
-            _cosine_distance(plain), float(gaps), float(squares) ** 0.5, float(cubes) ** (1 / 3), float(canberra),
-            float(gaps) / float(spans), float(signs_differ) / float(either_positive),
+            _cosine_distance(plain), np.float64(gaps), np.float64(squares) ** 0.5, np.float64(cubes) ** (1 / 3), np.float64(canberra),
+            np.float64(gaps) / np.float64(spans), np.float64(signs_differ) / np.float64(either_positive),
             _cosine_distance(weighted), _cosine_distance(distinct), _cosine_distance(boosted),
         )  # fmt: skip
         for column in range(10):
@@ -144,8 +147,8 @@ def _skew_and_kurtosis(vector: Vectors) -> tuple[float, float]:
         second += gap * gap
         third += gap * gap * gap
         fourth += gap * gap * gap * gap
-    variance = float(second) / len(vector)
-    return float(third) / len(vector) / variance**1.5, float(fourth) / len(vector) / variance**2 - 3
+    variance = np.float64(second) / len(vector)
+    return np.float64(third) / len(vector) / variance**1.5, np.float64(fourth) / len(vector) / variance**2 - 3
 
 
 @compiled
@@ -165,7 +168,7 @@ def _matches(bags: Bags, one: Ints, other: Ints, vectors: Vectors, norms: Vector
                 continue
             for candidate in range(start, end):
                 match = bags.values[candidate]
-                best = max(best, float(_dot(vectors[word], vectors[match]) / (norms[word] * norms[match])))
+                best = max(best, np.float64(_dot(vectors[word], vectors[match]) / (norms[word] * norms[match])))
             if not result[0, pair] >= best:
                 result[0, pair] = best
             if not result[1, pair] <= best:

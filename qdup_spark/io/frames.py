@@ -12,9 +12,14 @@ from qdup_spark.io.staging import StagedTable, stored_column
 from qdup_spark.schema import SOURCE_ROW
 
 
+def quoted(name: str) -> str:
+    """A user's column name, safe in an expression."""
+    return "`" + name.replace("`", "``") + "`"
+
+
 def column(name: str) -> Column:
     """The column of exactly this name. `F.col` would read dots and backticks as syntax."""
-    return F.col("`" + name.replace("`", "``") + "`")
+    return F.col(quoted(name))
 
 
 def as_text(value: Column, kind: DataType) -> Column:

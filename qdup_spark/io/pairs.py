@@ -71,8 +71,12 @@ def read_pairs(
     sample: int | None = None,
     seed: int = 0,
     reserved: Collection[str] = (),
+    unlabelled: Collection[str] = (),
 ) -> Pairs:
-    """`sample` keeps at most so many rows of each input. Own columns with a `reserved` name become `input_<name>`."""
+    """`sample` keeps at most so many rows of each input. Own columns with a `reserved` name become `input_<name>`.
+
+    The labels of the inputs named in `unlabelled` are not read as labels, and stay a column like any other.
+    """
     inputs = []
     for item in staged:
         table, frame = item.table, read_staged(spark, item.table)
@@ -81,7 +85,7 @@ def read_pairs(
                 item.name, frame, table.names, item.layout, item.labels, table.rows, item.set_aside, table.title_rows
             )
         )
-    return _unite(inputs, sample, seed, reserved)
+    return _unite(inputs, sample, seed, reserved, unlabelled)
 
 
 def as_pairs(
@@ -90,6 +94,7 @@ def as_pairs(
     sample: int | None = None,
     seed: int = 0,
     reserved: Collection[str] = (),
+    unlabelled: Collection[str] = (),
 ) -> Pairs:
     """As `read_pairs`, for one DataFrame or several by name. Each is computed once, here."""
     named = frames if isinstance(frames, Mapping) else {"input": frames}
@@ -99,7 +104,7 @@ def as_pairs(
     layouts = {name: choose_layout(name, names[name], settings) for name in named}
     require_named_label(settings, {name: (names[name], layouts[name]) for name in named})
     inputs = [_survey(name, frame, names[name], layouts[name], settings) for name, frame in named.items()]
-    return _unite(inputs, sample, seed, reserved)
+    return _unite(inputs, sample, seed, reserved, unlabelled)
 
 
 def _survey(name: str, frame: DataFrame, names: list[str], layout: Layout, settings: InputSettings) -> _Input:
@@ -128,7 +133,10 @@ def _survey(name: str, frame: DataFrame, names: list[str], layout: Layout, setti
     return _Input(name, frame, names, layout, labels, rows=sum(group[1] for group in groups))
 
 
-def _unite(inputs: list[_Input], sample: int | None, seed: int, reserved: Collection[str]) -> Pairs:
+def _unite(
+    inputs: list[_Input], sample: int | None, seed: int, reserved: Collection[str], unlabelled: Collection[str]
+) -> Pairs:
+    inputs = [_without_labels(item) if item.name in unlabelled else item for item in inputs]
     if sample is not None:
         if sample < 1:
             raise UserError(f"--sample must be 1 or more, not {sample}.")
@@ -144,6 +152,10 @@ def _unite(inputs: list[_Input], sample: int | None, seed: int, reserved: Collec
         reduce(lambda united, frame: united.union(frame), frames),
         [_info(*both) for both in zip(inputs, stored, strict=True)],
     )
+
+
+def _without_labels(item: _Input) -> _Input:
+    return replace(item, layout=replace(item.layout, label=None), labels=Labels(item.labels.settings))
 
 
 def _sampled(item: _Input, size: int, seed: int) -> _Input:

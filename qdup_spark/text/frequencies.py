@@ -4,7 +4,7 @@ from enum import IntEnum
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from qdup_spark.resources import Resource
 from qdup_spark.text.ragged import VALUE_BITS, Floats, Ints
@@ -48,7 +48,8 @@ class Frequencies:
         return cls(arrays["keys"], arrays["counts"], int(arrays["documents"][0]))
 
     def save(self, folder: Path) -> None:
-        save_file({"keys": self.keys, "counts": self.counts, "documents": np.array([self.documents])}, folder / FILE)
+        arrays = {"keys": self.keys, "counts": self.counts, "documents": np.array([self.documents])}
+        (folder / FILE).write_bytes(save(arrays))
 
     def count(self, kind: Term, hashes: Ints) -> Ints:
         if not len(self.keys):

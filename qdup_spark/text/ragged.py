@@ -1,6 +1,7 @@
 """Rows of integers of unequal length, and the set algebra that the families are written in."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
@@ -14,6 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # A row number and a value share one int64 for sorting, which leaves room for 8 million rows.
 VALUE_BITS = 40
 VALUE_MASK = (1 << VALUE_BITS) - 1
+_CODE_POINTS = 0x110000
 _MIXER = 0x2545F4914F6CDD1D
 
 
@@ -75,9 +77,18 @@ class Ragged(NamedTuple):
     def bags(self) -> "Bags":
         return Bags(*_count_runs(self.sorted()))
 
-    def lists(self) -> list[list[int]]:
-        values, offsets = self.values.tolist(), self.offsets.tolist()
-        return [values[start:end] for start, end in zip(offsets, offsets[1:], strict=False)]  # noqa: RUF007
+    def beside(self, other: "Ragged") -> "Ragged":
+        """Each row followed by the same row of `other`."""
+        both = Ragged(
+            np.append(self.values, other.values), np.append(self.offsets, other.offsets[1:] + self.offsets[-1])
+        )
+        rows = np.arange(len(both.offsets) - 1).reshape(2, -1).T.ravel()
+        return Ragged(both.take(rows).values, self.offsets + other.offsets)
+
+    def as_strings(self) -> list[str]:
+        """Each value as one character, the form that RapidFuzz reads fastest."""
+        text = (self.values % _CODE_POINTS).astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+        return [text[start:end] for start, end in pairwise(self.offsets.tolist())]
 
 
 class Bags(NamedTuple):

@@ -1,0 +1,39 @@
+"""qdup score"""
+
+from argparse import Namespace
+
+from qdup_spark.cli.summaries import print_flagged, print_inputs, print_predictions
+from qdup_spark.config import Config
+from qdup_spark.featurizing.table import FeatureTable, TableManifest
+from qdup_spark.io.csv_output import check_csv_output
+from qdup_spark.io.files import local_path
+from qdup_spark.io.pairs import Pairs, read_pairs, stage_inputs
+from qdup_spark.io.predictions import write_predictions
+from qdup_spark.io.publish import scratch_beside
+from qdup_spark.progress import Stopwatch
+from qdup_spark.serving.model import load_model
+from qdup_spark.spark import spark_session
+from qdup_spark.stages.featurize import reserved_names
+from qdup_spark.stages.score import check_part, score_pairs
+
+
+def run(args: Namespace, config: Config) -> None:
+    check_csv_output(args.output, args.input or ())
+    model = load_model(args.model)
+    check_part(model, config)
+    if args.features:
+        TableManifest.read(local_path(args.features))
+    with scratch_beside(args.output) as scratch:
+        staged = stage_inputs(args.input, config.input, scratch) if args.input else []
+        with spark_session(config.spark, args.verbose) as spark:
+            source: FeatureTable | Pairs
+            if args.features:
+                source = FeatureTable.open(spark, args.features).sample(args.sample, config.seed)
+            else:
+                reserved = reserved_names(model.manifest.definition.config())
+                source = read_pairs(spark, staged, args.sample, config.seed, reserved)
+                print_inputs(source.inputs, config)
+            scored = score_pairs(model, source, config, Stopwatch(), args.output)
+            written = write_predictions(scored.pairs, args.output, scratch)
+    print_predictions(written, scored.parts, args.output)
+    print_flagged(scored.table)

@@ -1,0 +1,1 @@
+"""Runs the text families on Spark, and stores what they make."""

@@ -1,0 +1,61 @@
+"""The one door to MLflow, which sets its defaults before it is imported."""
+
+import logging
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qdup_spark.errors import UserError
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # By default it retries a dead server for minutes.
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+}
+
+
+def tracking_client() -> "MlflowClient":
+    """For `MLFLOW_TRACKING_URI` or what a notebook has set; otherwise for `mlflow.db` in the working folder."""
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    import mlflow
+
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    uri = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else f"sqlite:///{Path('mlflow.db').absolute()}"
+    return mlflow.MlflowClient(uri)
+
+
+@contextmanager
+def reaching_store() -> Iterator[None]:
+    """Turns whatever a kind of store raises into one line, without the password that an address may hold."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        cause = re.sub(r"(?<=://)[^/\s]*@", "", str(error).partition("\n")[0])[:300].rstrip(".")
+        raise UserError(f"MLflow: {cause}. The store is MLFLOW_TRACKING_URI, or else ./mlflow.db.") from None
+
+
+def download(uri: str) -> Path:
+    """A local folder that holds the artifact until the process ends."""
+    with reaching_store():
+        client = tracking_client()
+        import mlflow
+
+        target = tempfile.mkdtemp(dir=_downloads().name)
+        return Path(mlflow.artifacts.download_artifacts(uri, dst_path=target, tracking_uri=client.tracking_uri))
+
+
+@cache
+def _downloads() -> "tempfile.TemporaryDirectory[str]":
+    return tempfile.TemporaryDirectory(prefix="qdup-models-")

@@ -1,0 +1,46 @@
+"""Boosted trees and random forests, kept in XGBoost's own UBJSON format."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse
+
+from qdup_spark.serving.examples import Examples, Matrix
+from qdup_spark.serving.predictors.base import Predictor
+
+if TYPE_CHECKING:
+    from xgboost import Booster
+
+_TERM_BUCKETS = 1 << 13
+_NOT_QUITE_ZERO = np.float32(1e-30)  # In a sparse row, zero means missing.
+
+
+class BoostedTrees(Predictor):
+    def design(self, examples: Examples) -> Matrix | sparse.csr_matrix:
+        dense = examples.dense(self.inputs.columns)
+        if self.inputs.terms:
+            present = sparse.csr_matrix(np.nan_to_num(np.where(dense == 0, _NOT_QUITE_ZERO, dense)))
+            return sparse.hstack([present, examples.terms(_TERM_BUCKETS, bigrams=False)], "csr")
+        return np.hstack([dense, examples.vectors]) if self.inputs.vectors else dense
+
+    @cached_property
+    def booster(self) -> "Booster":
+        from xgboost import Booster  # Slow to import, and most tasks never need it.
+
+        return Booster({"nthread": 1}, model_file=bytearray(self.arrays["booster"].tobytes()))
+
+    def margins(self, examples: Examples) -> Matrix:
+        margins: Matrix = self.booster.inplace_predict(self.design(examples), predict_type="margin")
+        return margins
+
+    def importance(self) -> Matrix:
+        gains = self.booster.get_score(importance_type="total_gain")
+        return np.array([gains.get(f"f{place}", 0) for place in range(len(self.inputs.columns))], np.float32)
+
+
+class Forest(BoostedTrees):
+    def margins(self, examples: Examples) -> Matrix:
+        share = super().margins(examples).clip(1e-3, 1 - 1e-3)  # A forest averages its leaves' share of duplicates.
+        log_odds: Matrix = np.log(share / (1 - share))
+        return log_odds

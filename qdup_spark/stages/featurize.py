@@ -1,0 +1,140 @@
+"""From pairs of questions to a feature table."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from qdup_spark import schema
+from qdup_spark.config import Config
+from qdup_spark.config.loading import flatten
+from qdup_spark.errors import UserError
+from qdup_spark.features.definition import Definition
+from qdup_spark.features.featurizer import Featurizer, needed_resources
+from qdup_spark.features.registry import load_families
+from qdup_spark.featurizing.embeddings import embed_questions, store_folder, with_embeddings
+from qdup_spark.featurizing.questions import distinct_questions, fit_frequencies, fit_vectors, task_count
+from qdup_spark.featurizing.shipped import ShippedFeaturizer
+from qdup_spark.featurizing.table import FeatureTable, TableManifest
+from qdup_spark.featurizing.text import with_text_features
+from qdup_spark.graph.stage import graph_features, with_graph_features
+from qdup_spark.io.frames import quoted
+from qdup_spark.io.pairs import Pairs, as_pairs
+from qdup_spark.progress import Stopwatch, log
+from qdup_spark.resources import Resources
+from qdup_spark.serving.model import Model
+from qdup_spark.spark import apply_settings, materialize
+from qdup_spark.text.encoder import ENCODER
+from qdup_spark.text.frequencies import FREQUENCIES
+from qdup_spark.text.language import base_forms
+from qdup_spark.text.vectors import VECTORS
+
+PairInput = DataFrame | Mapping[str, DataFrame] | Pairs
+
+
+def featurize(
+    pairs: PairInput, config: Config | None = None, *, model: Model | None = None, sample: int | None = None
+) -> FeatureTable:
+    """Computes the features of a DataFrame of pairs, or of several by name, which then form one graph.
+
+    With `model`, its families, settings and fitted resources are used, so that it can score the table as it is.
+    """
+    config = settings_for(model, config or Config())
+    resources = fetch_resources(config) if model is None else model.resources
+    return build_table(read(pairs, config, sample), config, resources, Stopwatch())
+
+
+def settings_for(model: Model | None, config: Config) -> Config:
+    if model is None:
+        return config
+    given, adopted = flatten(config.model_dump(exclude_unset=True)), model.manifest.definition.config(config)
+    if ignored := [key for key, value in flatten(adopted.model_dump()).items() if given.get(key, value) != value]:
+        log.warning("The model's own settings are used for %s.", ", ".join(ignored))
+    return adopted
+
+
+def read(pairs: PairInput, config: Config, sample: int | None = None) -> Pairs:
+    if isinstance(pairs, Pairs):
+        return pairs
+    return as_pairs(pairs, config.input, sample, config.seed, reserved_names(config))
+
+
+def reserved_names(config: Config) -> list[str]:
+    return [*schema.RESERVED, *(column for family in load_families(config.families) for column in family.columns)]
+
+
+def fetch_resources(config: Config) -> Resources:
+    """All that is not fitted to the input. It needs no JVM, so a mistake here costs no waiting."""
+    base_forms(config.text)
+    if config.vectors.train and config.vectors.path:
+        raise UserError("vectors.path and vectors.train exclude each other. Use `--config classic` with your vectors.")
+    needs = [need for need in needed_resources(config) if not (need is VECTORS and config.vectors.train)]
+    return Resources({need.name: need.fetch(config) for need in needs if need.fetch})
+
+
+def build_table(
+    pairs: Pairs, config: Config, resources: Resources, watch: Stopwatch, output: str | Path | None = None
+) -> FeatureTable:
+    """Fits the resources that are missing. On a cluster, embeddings are kept beside `output` unless set otherwise."""
+    spark, count = pairs.rows.sparkSession, sum(item.rows for item in pairs.inputs)
+    apply_settings(spark, config.spark)
+    needed = {need.name for need in needed_resources(config)}
+    folders = dict(resources.folders)
+    store = store_folder(spark, config, output) if ENCODER.name in needed else None
+    tasks = task_count(pairs.rows, count)
+    with watch.stage("read"):
+        rows = materialize(pairs.rows.repartition(tasks, schema.SOURCE_ROW))
+    embeddings, encoded, graph = None, 0, None
+
+    def per_question() -> None:
+        nonlocal embeddings, encoded
+        if store is None and needed <= folders.keys():
+            return
+        shipped = ShippedFeaturizer.of(spark, config, Resources(folders))
+        with watch.stage("vocabulary"):
+            questions = distinct_questions(rows, count)
+            if FREQUENCIES.name not in folders:
+                folders[FREQUENCIES.name] = fit_frequencies(questions, shipped)
+            if VECTORS.name in needed - folders.keys():
+                folders[VECTORS.name] = fit_vectors(questions, config)
+        if store is not None:
+            with watch.stage("embeddings"):
+                embeddings, encoded = embed_questions(questions, shipped, store, resources.digests[ENCODER.name])
+
+    def per_graph() -> None:
+        nonlocal graph
+        if "graph" in config.families:
+            with watch.stage("graph"):
+                graph = graph_features(rows)
+
+    per_graph()
+    per_question()
+    resources = Resources(folders)
+    definition = Definition.of(config, resources)
+    with watch.stage("text"):
+        table = rows if graph is None else with_graph_features(rows, graph).repartition(tasks, schema.SOURCE_ROW)
+        table = table if embeddings is None else with_embeddings(table, embeddings, tasks)
+        shipped = ShippedFeaturizer.of(spark, config, resources)
+        table = with_text_features(table, shipped, Featurizer(config, resources).columns)
+        added = [schema.TRUNCATED, *([] if graph is None else [schema.COMPONENT])]
+        features = [column for family in definition.families.values() for column in family.columns]
+        table = materialize(table.selectExpr(*map(quoted, [*rows.columns, *added, *features])))
+    truncated, unknown = _count_flagged(table)
+    manifest = TableManifest(
+        definition=definition,
+        inputs=pairs.inputs,
+        truncated=truncated,
+        unknown=unknown,
+        encoded=encoded,
+        seconds=watch.seconds,
+    )
+    return FeatureTable(table, manifest, resources, embeddings)
+
+
+def _count_flagged(table: DataFrame) -> tuple[int, int]:
+    has_text = F.col(schema.HASH1).isNotNull() & F.col(schema.HASH2).isNotNull()
+    witness = next((name for name in ("sentence_cosine", "vector_cosine", "wmd") if name in table.columns), None)
+    is_unknown = has_text & F.isnan(witness) if witness else F.lit(False)
+    truncated, unknown = table.agg(F.count_if(schema.TRUNCATED), F.count_if(is_unknown)).collect()[0]
+    return truncated, unknown

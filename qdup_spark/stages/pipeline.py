@@ -1,0 +1,72 @@
+"""Featurize, train and score in one run."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from qdup_spark.config import Config
+from qdup_spark.featurizing.table import FeatureTable
+from qdup_spark.io.pairs import Pairs, as_pairs
+from qdup_spark.progress import Stopwatch
+from qdup_spark.schema import SOURCE
+from qdup_spark.stages.featurize import build_table, fetch_resources, reserved_names
+from qdup_spark.stages.score import Scored, score_pairs
+from qdup_spark.stages.train import train as train_model
+from qdup_spark.training.procedure import Trained, check_inputs
+from qdup_spark.training.selection import CONTEXT_FAMILIES, check_selection
+from qdup_spark.training.tracking import Tracker
+
+FEATURES, MODEL, PREDICTIONS = "features", "model", "predictions.csv"
+
+
+@dataclass(frozen=True)
+class PipelineResult:
+    table: FeatureTable
+    trained: Trained
+    scored: Scored
+
+    @property
+    def predictions(self) -> DataFrame:
+        """The test pairs, or with none all pairs, with `probability`, `predicted` and `model_part`."""
+        return self.scored.pairs.rows
+
+
+def pipeline(
+    train: DataFrame,
+    test: DataFrame | None = None,
+    config: Config | None = None,
+    output: str | Path | None = None,
+    sample: int | None = None,
+) -> PipelineResult:
+    """Labels in `test` are never read. With `output`, the feature table and the model are saved under it."""
+    config = featurizing_only_what_trains(config or Config())
+    tests = {} if test is None else {"test": test}
+    pairs = as_pairs({"train": train, **tests}, config.input, sample, config.seed, reserved_names(config), tests)
+    return run_pipeline(pairs, tests, config, None if output is None else Path(output))
+
+
+def featurizing_only_what_trains(config: Config) -> Config:
+    chosen = ["graph" if name in CONTEXT_FAMILIES else name for name in config.model.families if name != "stack"]
+    if config.model.extra == "vectors":
+        chosen.append("word_vector")
+    return config.model_copy(update={"families": tuple(dict.fromkeys(chosen))}) if config.model.families else config
+
+
+def run_pipeline(pairs: Pairs, tests: Collection[str], config: Config, output: Path | None) -> PipelineResult:
+    check_inputs(pairs.inputs)
+    check_selection(config)
+    Tracker(config.tracking)
+    watch = Stopwatch()
+    table = build_table(pairs, config, fetch_resources(config), watch, output and output / FEATURES)
+    if output:
+        with watch.stage("write"):
+            table.save(output / FEATURES)
+    trained = train_model(table, config, output and output / MODEL)
+    scored = score_pairs(trained.model, table, config, watch, prepared=trained.data)
+    if tests:
+        rows = scored.pairs.rows.where(F.col(SOURCE).isin(list(tests)))
+        scored = replace(scored, pairs=Pairs(rows, [item for item in pairs.inputs if item.name in tests]))
+    return PipelineResult(table, trained, scored)

@@ -1,0 +1,122 @@
+"""From a model and pairs to probabilities."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql.types import DoubleType, IntegerType, StringType
+
+from qdup_spark.config import Config
+from qdup_spark.errors import UserError
+from qdup_spark.featurizing.questions import task_count
+from qdup_spark.featurizing.table import FeatureTable, TableManifest
+from qdup_spark.io.frames import quoted
+from qdup_spark.io.pairs import Pairs
+from qdup_spark.progress import Stopwatch, log
+from qdup_spark.schema import COMPONENT, HASH1, HASH2, LABEL, PART, PREDICTED, PROBABILITY, SOURCE, SOURCE_ROW
+from qdup_spark.serving.examples import Examples
+from qdup_spark.serving.model import Model
+from qdup_spark.serving.parts import GRAPH, TEXT, Stack
+from qdup_spark.spark import materialize
+from qdup_spark.stages.featurize import PairInput, build_table, read, settings_for
+from qdup_spark.training.context import graph_fingerprint, tied_shares, with_graph_context, with_stack
+from qdup_spark.training.dataset import Dataset, Output
+from qdup_spark.training.splits import with_splits
+
+# An input gets the graph part if it is tied to the labelled pairs at least this much as the training pairs are.
+TIED_ENOUGH = 0.2
+
+
+@dataclass(frozen=True)
+class Scored:
+    pairs: Pairs
+    """The rows as they were read, with `probability`, `predicted` and `model_part`."""
+    parts: dict[str, str]
+    """The part that scored each input."""
+    table: TableManifest
+
+
+def score(model: Model, pairs: FeatureTable | PairInput, config: Config | None = None) -> DataFrame:
+    """Each row of a feature table or of raw pairs, with `probability`, `predicted` and `model_part`."""
+    return score_pairs(model, pairs, config or Config(), Stopwatch()).pairs.rows
+
+
+def score_pairs(
+    model: Model,
+    pairs: FeatureTable | PairInput,
+    config: Config,
+    watch: Stopwatch,
+    output: str | Path | None = None,
+    prepared: Dataset | None = None,
+) -> Scored:
+    """`prepared` is `Trained.data`, where `pairs` is the table that the model has just been trained on."""
+    check_part(model, config)
+    wanted, definition = config.score.part, model.manifest.definition
+    with_graph = wanted == GRAPH or (
+        wanted == "auto" and isinstance(pairs, FeatureTable) and _is_own_graph(model, pairs)
+    )
+    if not with_graph:
+        definition = definition.without("graph")
+    if isinstance(pairs, FeatureTable) and pairs.manifest.definition.covers(definition):
+        table = pairs
+    else:
+        if isinstance(pairs, FeatureTable):
+            log.info("The table was made with other settings or resources, so its features are computed again.")
+        settings = settings_for(model, config)
+        raw = pairs.pairs if isinstance(pairs, FeatureTable) else read(pairs, settings)
+        table = build_table(raw, definition.config(config), model.resources, watch, output)
+    with watch.stage("score"):
+        readers = [
+            *(first.inputs for first in model.stack.predictors),
+            *(p.predictor.inputs for p in model.parts.values()),
+        ]
+        parts = {item.name: TEXT for item in table.manifest.inputs}
+        data = prepared or Dataset.of(table, definition, readers)
+        if with_graph:
+            assert model.manifest.graph
+            if prepared is None:
+                data = with_stack(data.on(materialize(with_splits(data.frame, model.manifest.split))), model.stack)
+                data = with_graph_context(data, model.manifest.split.seed, task_count(data.frame, table.manifest.rows))
+            least = 0 if wanted == GRAPH else TIED_ENOUGH * model.manifest.graph.tied_share
+            parts |= {source: GRAPH for source, share in tied_shares(data.frame).items() if share >= least}
+        stack = Stack({}) if with_graph or prepared else model.stack
+        scores = _predict(model, stack, data, parts, config)
+        own = table.pairs.rows
+        rows = own.join(scores, [SOURCE, SOURCE_ROW], "inner").select(
+            *map(quoted, own.columns), PROBABILITY, PREDICTED, PART
+        )
+        return Scored(Pairs(materialize(rows), table.manifest.inputs), parts, table.manifest)
+
+
+def check_part(model: Model, config: Config) -> None:
+    if config.score.part == GRAPH and GRAPH not in model.parts:
+        raise UserError("This model has no graph part: it was trained without the graph family.")
+
+
+def _is_own_graph(model: Model, table: FeatureTable) -> bool:
+    record = model.manifest.graph
+    if record is None or "graph" not in table.manifest.definition.families:
+        return False
+    rows = with_splits(table.rows.select(HASH1, HASH2, LABEL, COMPONENT), model.manifest.split)
+    return graph_fingerprint(rows) == record.fingerprint
+
+
+def _predict(model: Model, stack: Stack, data: Dataset, part_of: dict[str, str], config: Config) -> DataFrame:
+    """`stack` is empty where `data` has the stack's columns already."""
+    parts = {name: model.part(name, config.score) for name in set(part_of.values())}
+
+    def predict(examples: Examples, batch: pa.RecordBatch) -> list[Output]:
+        examples = stack.extend(examples)
+        names = np.array([part_of[source] for source in batch[SOURCE].to_pylist()])
+        probabilities, predicted = np.empty(len(names)), np.empty(len(names), np.int32)
+        for name in np.unique(names):
+            rows = names == name
+            probabilities[rows] = parts[name].probabilities(examples)[rows]
+            predicted[rows] = probabilities[rows] >= parts[name].threshold
+        return [probabilities, predicted, names]
+
+    readers = [*(first.inputs for first in stack.predictors), *(part.predictor.inputs for part in parts.values())]
+    outputs = {PROBABILITY: DoubleType(), PREDICTED: IntegerType(), PART: StringType()}
+    return data.map(predict, outputs, readers, [SOURCE, SOURCE_ROW])

@@ -1,0 +1,113 @@
+"""The columns that come from a first model or from labels: `stack`, `known_links` and `neighbourhood`.
+
+Whatever a training row gets here comes from models and labels that leave its own fold out.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, FloatType
+
+from qdup_spark.features import known_links, neighbourhood
+from qdup_spark.features.adjacency import Adjacency
+from qdup_spark.featurizing.embeddings import EMBEDDING1, EMBEDDING2
+from qdup_spark.schema import COMPONENT, HASH1, HASH2, LABEL, SOURCE
+from qdup_spark.serving.examples import Examples, Matrix
+from qdup_spark.serving.parts import NO_FOLD, Stack
+from qdup_spark.spark import materialize
+from qdup_spark.spark.frames import fingerprint
+from qdup_spark.training.dataset import Dataset, matrix_of, to_arrow
+from qdup_spark.training.splits import FOLD, KEY, known_label, pair_draw
+
+# More folds than the stack has: a training row then knows nearly as many links as a scored row does.
+LINK_FOLDS = 20
+TIED = "tied"
+_STACKED, _WEIGHTS, _CONTEXT = "stacked", "edge_weights", "context"
+
+
+def with_stack(data: Dataset, stack: Stack) -> Dataset:
+    """Adds the first level's margins, and drops the embeddings, which only the first level reads."""
+    if not stack.learners:
+        return data
+
+    def predict(examples: Examples, batch: pa.RecordBatch) -> list[Matrix]:
+        margins = stack.margins(examples)
+        return [stack.out_of_fold(margins, batch[FOLD].to_numpy()), stack.edge_weights(margins)]
+
+    outputs = dict.fromkeys((_STACKED, _WEIGHTS), ArrayType(FloatType()))
+    carried = data.frame.drop(EMBEDDING1, EMBEDDING2).columns
+    predicted = data.on(data.map(predict, outputs, [model.inputs for model in stack.predictors], carried))
+    extended = predicted.plus(_STACKED, stack.columns)
+    return extended.on(materialize(extended.frame))
+
+
+def with_graph_context(data: Dataset, seed: int, partitions: int) -> Dataset:
+    """Adds `known_links`, `neighbourhood` if the data is stacked, and `TIED`. A task holds whole components."""
+    is_stacked = _WEIGHTS in data.frame.columns
+    columns = [*known_links.FAMILY.columns, *(neighbourhood.FAMILY.columns if is_stacked else ())]
+
+    def compute(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        if collected := list(batches):
+            keys, values = _context_of(pa.concat_batches(collected), columns)
+            yield pa.record_batch([pa.array(keys), to_arrow(values)], names=[KEY, _CONTEXT])
+
+    rows = data.frame.where(F.col(HASH1) != F.col(HASH2)).select(
+        KEY,
+        COMPONENT,
+        F.least(HASH1, HASH2).alias(HASH1),
+        F.greatest(HASH1, HASH2).alias(HASH2),
+        known_label().cast("double").alias(LABEL),
+        FOLD,
+        (pair_draw(seed, purpose=1) * LINK_FOLDS).cast("int").alias("link_fold"),
+        *([_WEIGHTS] if is_stacked else []),
+    )
+    context = rows.repartition(partitions, COMPONENT).mapInArrow(compute, f"{KEY} long, {_CONTEXT} array<float>")  # type: ignore[arg-type]
+    joined = data.frame.drop(_WEIGHTS).repartition(partitions, KEY).join(context.hint("shuffle_hash"), KEY, "left")
+    undefined = F.array_repeat(F.lit(float("nan")).cast("float"), len(columns))
+    is_tied = F.col(_CONTEXT).isNotNull() & ~F.isnan(F.col(_CONTEXT)[columns.index("known_duplicate_share")])
+    extended = data.on(joined.withColumns({TIED: is_tied, _CONTEXT: F.coalesce(_CONTEXT, undefined)})).plus(
+        _CONTEXT, columns
+    )
+    return extended.on(materialize(extended.frame))
+
+
+def _context_of(rows: pa.RecordBatch, columns: list[str]) -> tuple[np.ndarray, Matrix]:  # type: ignore[type-arg]
+    def column(name: str) -> np.ndarray:  # type: ignore[type-arg]
+        return np.asarray(rows[name].to_numpy(zero_copy_only=False))
+
+    # Of the copies of a pair, a training copy stands for all: it has a fold, and the others have none.
+    order = np.lexsort((-column(FOLD), column(KEY)))
+    keys, starts = np.unique(column(KEY)[order], return_index=True)
+    first, labels = order[starts], column(LABEL)[order]
+    votes = np.add.reduceat(np.nan_to_num(2 * labels - 1), starts)
+    label = np.where(votes == 0, np.nan, votes > 0)
+    link_fold = np.where(np.logical_or.reduceat(~np.isnan(labels), starts), column("link_fold")[first], NO_FOLD)
+    graph = Adjacency(column(HASH1)[first], column(HASH2)[first])
+    values = np.empty((len(keys), len(columns)), np.float32)
+
+    def store(chosen: np.ndarray, computed: known_links.Columns) -> None:  # type: ignore[type-arg]
+        for name, vector in computed.items():
+            values[chosen, columns.index(name)] = vector
+
+    for fold in np.unique(link_fold):
+        chosen = np.flatnonzero(link_fold == fold)
+        store(chosen, known_links.compute(graph, chosen, np.where(link_fold == fold, np.nan, label)))
+    if _WEIGHTS in rows.schema.names:
+        weights, folds = matrix_of(rows[_WEIGHTS])[first].astype(np.float64), column(FOLD)[first]
+        for fold in np.unique(folds):
+            chosen = np.flatnonzero(folds == fold)
+            store(chosen, neighbourhood.compute(graph, chosen, np.ascontiguousarray(weights[:, fold])))
+    return keys, values
+
+
+def graph_fingerprint(rows: DataFrame) -> str:
+    """Identifies the pairs, and the labels that are not held out."""
+    return str(rows.agg(fingerprint(KEY, known_label())).collect()[0][0])
+
+
+def tied_shares(rows: DataFrame) -> dict[str, float]:
+    """For each input, the share of its pairs that have a question in common with another labelled pair."""
+    return {source: share for source, share in rows.groupBy(SOURCE).agg(F.avg(F.col(TIED).cast("int"))).collect()}

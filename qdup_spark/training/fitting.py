@@ -1,0 +1,170 @@
+"""One round of training: a split, the stack's first level, then the parts."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import FloatType
+
+from qdup_spark.config import Config
+from qdup_spark.errors import UserError
+from qdup_spark.featurizing.questions import task_count
+from qdup_spark.progress import Stopwatch
+from qdup_spark.schema import LABEL, QUESTION1, QUESTION2
+from qdup_spark.serving.decision import Calibration, choose_threshold
+from qdup_spark.serving.model import SplitPlan
+from qdup_spark.serving.parts import GRAPH, TEXT, Part, Stack
+from qdup_spark.serving.predictors import Inputs, Predictor
+from qdup_spark.spark import in_parallel
+from qdup_spark.spark.frames import collect_arrow
+from qdup_spark.training import learners
+from qdup_spark.training.context import with_graph_context, with_stack
+from qdup_spark.training.dataset import DENSE, Dataset, matrix_of
+from qdup_spark.training.learners import Fitted, Task
+from qdup_spark.training.learners.base import WEIGHT
+from qdup_spark.training.selection import Selection
+from qdup_spark.training.splits import FOLD, KEY, SPLIT, TEST, TRAIN, VALIDATION, pair_draw, with_splits
+
+GRAPH_ALONE = "graph_alone"
+_QUOTED_CHARACTERS = 400
+
+
+def first_level_inputs(selection: Selection, config: Config) -> dict[str, Inputs]:
+    names = config.model.stack if config.model.kind == "stack" and selection.text_columns else ()
+    return {
+        n: learners.inputs_of(n, selection.text_columns, list(selection.families), config.model.extra) for n in names
+    }
+
+
+def part_inputs(selection: Selection, config: Config) -> dict[str, tuple[str, Inputs]]:
+    """Each part's learner, and what it reads. `GRAPH_ALONE` only shows how much the sampling gives away."""
+    kind, extra, families = config.model.kind, config.model.extra, list(selection.families)
+    text = selection.text_columns + Stack({name: [] for name in first_level_inputs(selection, config)}).columns
+    if kind == "stack":
+        kind, extra = "xgboost", "none"  # type: ignore[assignment,unused-ignore]
+    parts = {TEXT: (kind, learners.inputs_of(kind, text, families, extra))}
+    if selection.graph_columns:
+        parts[GRAPH] = kind, learners.inputs_of(kind, text + selection.graph_columns, families, extra)
+    if "graph" in selection.families:
+        parts[GRAPH_ALONE] = "xgboost", Inputs(columns=selection.families["graph"])
+    return parts
+
+
+@dataclass(frozen=True)
+class Round:
+    """The rows of one split, with every column that the parts read."""
+
+    data: Dataset
+    stack: Stack
+    counts: dict[str, tuple[int, int]]
+    """Non-duplicates and duplicates on each side."""
+
+    @classmethod
+    def prepare(cls, data: Dataset, plan: SplitPlan, selection: Selection, config: Config, watch: Stopwatch) -> "Round":
+        data = data.on(with_splits(data.frame, plan))
+        counts = _count_sides(data.frame, plan)
+        stack = Stack({})
+        if first_level := first_level_inputs(selection, config):
+            stack = Stack(
+                {name: _fit_folds(name, inputs, data, counts, config, watch) for name, inputs in first_level.items()}
+            )
+            with watch.stage("first-level predictions"):
+                data = with_stack(data, stack)
+        if selection.graph_columns:
+            with watch.stage("links and neighbourhood"):
+                data = with_graph_context(data, plan.seed, task_count(data.frame, sum(counts[TRAIN])))
+        return cls(data, stack, counts)
+
+    def fit(self, kind: str, inputs: Inputs, config: Config) -> Fitted:
+        return learners.fit(kind, _task(self.data, self.counts, inputs, config))
+
+    def predict(self, predictors: dict[str, Predictor], split: str, details: bool = False) -> pd.DataFrame:
+        """One side's labels and each predictor's margins; with `details`, also its features and questions' starts."""
+        side = self.data.where(F.col(SPLIT) == split)
+        outputs = {f"margin_{name}": FloatType() for name in predictors}
+        carried = [KEY, LABEL, *([DENSE, QUESTION1, QUESTION2] if details else [])]
+        models = list(predictors.values())
+        rows = side.map(
+            lambda examples, _: [m.margins(examples) for m in models], outputs, [m.inputs for m in models], carried
+        )
+        if details:
+            rows = rows.withColumns({name: F.substring(name, 1, _QUOTED_CHARACTERS) for name in (QUESTION1, QUESTION2)})
+        table = collect_arrow(rows).sort_by([(KEY, "ascending"), (LABEL, "ascending")])
+        if not details:
+            return pd.DataFrame(table.to_pandas())
+        features = pd.DataFrame(matrix_of(table[DENSE].combine_chunks()), columns=list(self.data.columns))
+        return pd.concat([pd.DataFrame(table.drop_columns(DENSE).to_pandas()), features], axis=1)
+
+
+def calibrate(name: str, predictor: Predictor, validation: pd.DataFrame, precision: float | None) -> Part:
+    margins, labels = validation[f"margin_{name}"].to_numpy(np.float32), validation[LABEL].to_numpy(np.int8)
+    calibration = Calibration.fit(margins, labels)
+    threshold = choose_threshold(calibration.probabilities(margins), labels, precision)
+    return Part(predictor, calibration, 1.0 if threshold is None else threshold, margins, labels)
+
+
+def _count_sides(rows: DataFrame, plan: SplitPlan) -> dict[str, tuple[int, int]]:
+    found = {(split, label): count for split, label, count in rows.groupBy(SPLIT, LABEL).count().collect()}
+    counts = {side: (found.get((side, 0), 0), found.get((side, 1), 0)) for side in (TRAIN, VALIDATION, TEST)}
+    if (
+        min(counts[TRAIN]) < 2 * plan.folds
+        or not min(counts[VALIDATION])
+        or (plan.test_share and not sum(counts[TEST]))
+    ):
+        sides = "; ".join(
+            f"{side} {duplicates} of {others + duplicates}" for side, (others, duplicates) in counts.items()
+        )
+        fix = (
+            "Use split.kind=random, as the questions are too closely linked"
+            if plan.by_component
+            else "Label more pairs"
+        )
+        raise UserError(
+            f"Too few labelled pairs of one class to split (duplicates: {sides}). {fix}, or raise split.validation."
+        )
+    return counts
+
+
+def _fit_folds(
+    name: str, inputs: Inputs, data: Dataset, counts: dict[str, tuple[int, int]], config: Config, watch: Stopwatch
+) -> list[Predictor]:
+    folds = config.model.folds
+    tasks = [
+        _task(data.where(F.col(FOLD) != fold), counts, inputs, config, 1 - 1 / folds, fold) for fold in range(folds)
+    ]
+    with watch.stage(f"{name}, {folds} folds"):
+        if name in learners.NEED_ALL_SLOTS:
+            return [learners.fit(name, task).predictor for task in tasks]
+        fitted = in_parallel(data.frame.sparkSession, *(partial(learners.fit, name, task) for task in tasks))
+        return [fold.predictor for fold in fitted]
+
+
+def _task(
+    data: Dataset, counts: dict[str, tuple[int, int]], inputs: Inputs, config: Config, share: float = 1, fold: int = -1
+) -> Task:
+    """Resamples and weighs the training rows. Validation rows stay as they are, so calibration undoes both."""
+    settings, is_duplicate = config.model, F.col(LABEL) == 1
+    others, duplicates = map(float, counts[TRAIN])
+    is_kept = (
+        F.least(F.length(QUESTION1), F.length(QUESTION2)) >= settings.min_characters
+        if settings.min_characters
+        else F.lit(True)
+    )
+    if settings.resample is not None:
+        surplus = duplicates / others * (1 - settings.resample) / settings.resample
+        keep_others, keep_duplicates = min(1, surplus), min(1, 1 / surplus)
+        is_kept &= pair_draw(config.seed, purpose=2) < F.when(is_duplicate, keep_duplicates).otherwise(keep_others)
+        others, duplicates = others * keep_others, duplicates * keep_duplicates
+    weight = others / duplicates if settings.class_weight == "balanced" else settings.class_weight
+    is_training = F.col(SPLIT) == TRAIN
+    rows = data.frame.where((is_training & is_kept) | (F.col(SPLIT) == VALIDATION))
+    if settings.min_characters or settings.resample is not None:
+        if rows.where(is_training).select(LABEL).distinct().count() < 2:
+            raise UserError("model.min_characters or model.resample leaves too few training rows. Relax it.")
+    rows = rows.withColumn(WEIGHT, F.when(is_training & is_duplicate, weight).otherwise(1.0))
+    return Task(
+        data.on(rows), max(1, round((others + duplicates) * share)), inputs, config, (config.seed + fold + 1) % 2**31
+    )

@@ -1,0 +1,55 @@
+"""Logistic regression and the linear SVM, on Spark ML."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.ml.classification import LinearSVC, LogisticRegression
+from pyspark.ml.functions import array_to_vector
+from pyspark.sql import functions as F
+
+from qdup_spark.featurizing.questions import task_count
+from qdup_spark.schema import LABEL
+from qdup_spark.serving.predictors import Linear
+from qdup_spark.serving.predictors.scaling import fit_scaling, moments
+from qdup_spark.spark import materialize
+from qdup_spark.spark.frames import collect_arrow
+from qdup_spark.training.dataset import Dataset, matrix_of, to_arrow
+from qdup_spark.training.learners.base import FEATURES, WEIGHT, Fitted, Task, design_rows
+from qdup_spark.training.splits import SPLIT, TRAIN
+
+
+def fit_logistic(task: Task) -> Fitted:
+    return _fit(task, LogisticRegression)
+
+
+def fit_svm(task: Task) -> Fitted:
+    return _fit(task, LinearSVC)
+
+
+def _fit(task: Task, estimator: Any) -> Fitted:
+    data, settings = task.data.where(F.col(SPLIT) == TRAIN), task.config.linear
+    scaling = fit_scaling(_moments(data, task.inputs.columns))
+    rows = design_rows(data, Linear(task.inputs, scaling), task_count(data.frame, task.rows, 200_000))
+    features = F.col(FEATURES) if task.inputs.terms else array_to_vector(F.col(FEATURES))
+    model = estimator(
+        labelCol=LABEL,
+        weightCol=WEIGHT,
+        regParam=settings.l2 / task.rows,
+        maxIter=settings.iterations,
+        tol=1e-5,
+        standardization=False,  # Standardised, a rare term would go almost unpenalised.
+    ).fit(materialize(rows.select(features.alias(FEATURES), LABEL, WEIGHT)))
+    summary = model.summary() if callable(model.summary) else model.summary
+    arrays = {"weights": model.coefficients.toArray().astype(np.float32), "bias": np.float32([model.intercept])}
+    return Fitted(Linear(task.inputs, scaling | arrays), {"training": list(summary.objectiveHistory)})
+
+
+def _moments(data: Dataset, columns: tuple[str, ...]) -> np.ndarray[Any, Any]:
+    def add_up(blocks: Any) -> Any:
+        total = sum((moments(examples.dense(columns)) for examples, _ in blocks), np.zeros((3, len(columns))))
+        yield pa.record_batch([to_arrow(total.reshape(1, -1))], names=["moments"])
+
+    sums = collect_arrow(data.map_partitions(add_up, "moments array<double>", [], []))["moments"]
+    total: np.ndarray[Any, Any] = matrix_of(sums.combine_chunks()).sum(axis=0).reshape(3, -1)
+    return total

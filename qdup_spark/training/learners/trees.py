@@ -1,0 +1,98 @@
+"""Boosted trees and the random forest, both on distributed XGBoost."""
+
+import logging
+import math
+from typing import Any
+
+import numpy as np
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from qdup_spark.errors import UserError
+from qdup_spark.schema import LABEL
+from qdup_spark.serving.predictors import BoostedTrees, Forest
+from qdup_spark.serving.predictors.base import Arrays
+from qdup_spark.spark import materialize, task_slots
+from qdup_spark.training.learners.base import FEATURES, WEIGHT, Fitted, Task, design_rows
+from qdup_spark.training.splits import SPLIT, TRAIN, VALIDATION
+
+_ROWS_PER_WORKER = 50_000
+_STOPS = "is_validation"
+
+
+def fit_boosting(task: Task) -> Fitted:
+    from xgboost.spark import SparkXGBClassifier
+
+    settings = task.config.xgboost
+    rows, shared = _prepare(task)
+    model = SparkXGBClassifier(
+        validation_indicator_col=_STOPS,
+        n_estimators=settings.rounds,
+        early_stopping_rounds=settings.patience,
+        eval_metric="logloss",
+        learning_rate=settings.learning_rate,
+        max_depth=settings.max_depth or default_depth(task.rows),
+        min_child_weight=settings.min_child_weight,
+        subsample=settings.subsample,
+        colsample_bytree=settings.colsample,
+        reg_lambda=settings.l2,
+        **shared,
+    ).fit(rows.withColumn(_STOPS, F.col(SPLIT) == VALIDATION))
+    booster, summary = model.get_booster(), model.training_summary
+    assert summary
+    curves = {
+        "training": summary.train_objective_history["logloss"],
+        "validation": summary.validation_objective_history["logloss"],
+    }
+    # A bare booster predicts with all its trees, so those after the best round are cut off.
+    return Fitted(BoostedTrees(task.inputs, _arrays(booster[: booster.best_iteration + 1])), curves)
+
+
+def fit_forest(task: Task) -> Fitted:
+    """One round of parallel trees on the squared error, so that a leaf holds its share of duplicates."""
+    from xgboost.spark import SparkXGBRegressor
+
+    settings = task.config.random_forest
+    rows, shared = _prepare(task)
+    model = SparkXGBRegressor(
+        n_estimators=1,
+        num_parallel_tree=settings.trees,
+        max_depth=settings.max_depth,
+        learning_rate=1.0,
+        min_child_weight=5,
+        subsample=0.632,
+        colsample_bynode=0.2,
+        reg_lambda=1e-5,
+        **shared,
+    ).fit(rows.where(F.col(SPLIT) == TRAIN))
+    return Fitted(Forest(task.inputs, _arrays(model.get_booster())))
+
+
+def default_depth(rows: int) -> int:
+    """Deep trees memorise a small table."""
+    return int(np.clip(round(math.log(max(rows, 1) / 100, 3.2)), 2, 7))
+
+
+def _prepare(task: Task) -> tuple[DataFrame, dict[str, Any]]:
+    slots = task_slots(task.data.frame.sparkSession)
+    workers = task.config.xgboost.workers or min(slots, max(2, task.rows // _ROWS_PER_WORKER))
+    if workers > slots:
+        raise UserError(f"xgboost.workers={workers}, but Spark has {slots} task slots and all workers run at once.")
+    logging.getLogger("XGBoost-PySpark").setLevel(logging.ERROR)
+    shared: dict[str, Any] = {
+        "features_col": FEATURES,
+        "label_col": LABEL,
+        "weight_col": WEIGHT,
+        "num_workers": workers,
+        "random_state": task.seed,
+        "max_bin": 128,
+        "verbosity": 0,
+        "verbose": False,
+    }
+    if task.inputs.terms:
+        shared |= {"enable_sparse_data_optim": True, "missing": 0.0}
+    return materialize(design_rows(task.data, BoostedTrees(task.inputs, {}), workers)), shared
+
+
+def _arrays(booster: Any) -> Arrays:
+    return {"booster": np.frombuffer(booster.save_raw("ubj"), np.uint8)}

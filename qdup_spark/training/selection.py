@@ -1,0 +1,83 @@
+"""Which of a table's columns a model trains on."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from qdup_spark.config import Config
+from qdup_spark.errors import UserError, unknown
+from qdup_spark.features import known_links, neighbourhood
+from qdup_spark.features.definition import Definition
+from qdup_spark.features.featurizer import needed_resources
+from qdup_spark.resources import Resources
+from qdup_spark.text.vectors import VECTORS
+
+CONTEXT_FAMILIES = {family.name: tuple(family.columns) for family in (known_links.FAMILY, neighbourhood.FAMILY)}
+GRAPH_FAMILIES = ("graph", *CONTEXT_FAMILIES)
+
+
+@dataclass(frozen=True)
+class Selection:
+    families: dict[str, tuple[str, ...]]
+    """The chosen columns of each family that has any."""
+    definition: Definition
+    """What the model needs of a table."""
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [name for family, names in self.families.items() if family not in GRAPH_FAMILIES for name in names]
+
+    @property
+    def graph_columns(self) -> list[str]:
+        return [name for family in GRAPH_FAMILIES for name in self.families.get(family, ())]
+
+
+def select(definition: Definition, config: Config) -> Selection:
+    settings = config.model
+    if "families" in config.model_fields_set and not settings.families:  # As by `train --config classic`.
+        if missing := [name for name in config.families if name not in definition.families]:
+            raise UserError(f"The table lacks the family '{missing[0]}'. Featurize with the same settings.")
+        definition = definition.model_copy(update={"families": {n: definition.families[n] for n in config.families}})
+    offered = {name: record.columns for name, record in definition.families.items()}
+    if "graph" in offered:
+        offered |= {
+            name: columns
+            for name, columns in CONTEXT_FAMILIES.items()
+            if name != "neighbourhood" or settings.kind == "stack"
+        }
+    for name in settings.families:
+        if name not in offered and name != "stack":
+            needs = (
+                " (it needs the graph family; neighbourhood needs model.kind=stack too)"
+                if name in CONTEXT_FAMILIES
+                else ""
+            )
+            raise UserError(f"The table offers no family '{name}'{needs}. It offers: {', '.join(offered)}.")
+    names = [*offered, *(column for columns in offered.values() for column in columns)]
+    for pattern in settings.drop:
+        if not any(fnmatchcase(name, pattern) for name in names):
+            raise unknown("family or column to drop", pattern, names)
+
+    def is_kept(name: str) -> bool:
+        return not any(fnmatchcase(name, pattern) for pattern in settings.drop)
+
+    wanted = [name for name in offered if name in (settings.families or offered) and is_kept(name)]
+    if not is_kept("graph"):  # Whoever drops the graph means all that is derived from it.
+        wanted = [name for name in wanted if name not in CONTEXT_FAMILIES]
+    families = {name: kept for name in wanted if (kept := tuple(filter(is_kept, offered[name])))}
+    if not families:
+        raise UserError("No column is left to train on. Check --families and --drop.")
+    needed = set(families) | ({"graph"} if families.keys() & CONTEXT_FAMILIES else set())
+    narrowed = definition.only(needed)
+    if settings.extra == "vectors":
+        if VECTORS.name not in definition.digests:
+            raise UserError("model.extra=vectors needs a table with the family word_vector or wmd.")
+        narrowed = narrowed.model_copy(
+            update={"digests": narrowed.digests | {VECTORS.name: definition.digests[VECTORS.name]}}
+        )
+    return Selection(families, narrowed)
+
+
+def check_selection(config: Config) -> None:
+    """Finds a mistyped family or column before there is a table to choose from."""
+    definition = Definition.of(config, Resources({}))
+    select(definition.model_copy(update={"digests": {need.name: "" for need in needed_resources(config)}}), config)
