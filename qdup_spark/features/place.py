@@ -114,7 +114,7 @@ PLACES = Resource("places", Gazetteer, _fetch)
 def compute(batch: PairBatch) -> Columns:
     gazetteer, limit = batch.resources[PLACES], batch.config.text.prefix_characters
     found = [gazetteer.find(text[:limit]) for text in batch.texts]
-    columns = {}
+    columns: dict[str, Any] = {}
     for kind in _KINDS:
         named = [places[kind] for places in found]
         left, right = batch.both(np.array([len(places) for places in named]))

@@ -146,7 +146,8 @@ def find_wordnet(config: Config) -> Path:
 
 def _fetch(config: Config) -> Path:
     source = find_wordnet(config)
-    return cached_folder("wordnet", (_FORMAT, file_stamps(source, *source.glob("*"))), partial(_write, source))
+    key = (_FORMAT, file_stamps(source, *source.glob("data.*"), *source.glob("index.*"), *source.glob("*.exc")))
+    return cached_folder("wordnet", key, partial(_write, source))
 
 
 WORDNET = Resource("wordnet", Lexicon, _fetch)

@@ -24,8 +24,9 @@ def thread_count() -> int:
 
 class Tokenizer:
     def __init__(self, folder: Path) -> None:
+        self._tokenizer: Any
         try:
-            self._tokenizer: Any = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER))
+            self._tokenizer = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER))
         except Exception as error:  # The library raises nothing narrower.
             raise UserError(f"Cannot read {folder / TOKENIZER} ({error}). Save or download the model again.") from None
         if _COMPILES:

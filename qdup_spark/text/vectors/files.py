@@ -156,10 +156,12 @@ def _spacy_vocabulary(folder: Path) -> Path:
 
 
 def _spacy(vocabulary: Path) -> Iterator[Entry]:
-    key_of = import_spacy().strings.get_string_id
+    spacy = import_spacy()
     import srsly
 
     rows = srsly.read_msgpack(vocabulary / "key2row")  # Most frequent first.
-    words = {key_of(word): word for word in json.loads((vocabulary / "strings.json").read_bytes())}
+    # The file of strings leaves out spaCy's own symbols, some of which are words: "case", "number", "agent".
+    strings = chain(json.loads((vocabulary / "strings.json").read_bytes()), spacy.symbols.IDS)
+    words = {spacy.strings.get_string_id(word): word for word in strings}
     matrix = np.asarray(np.load(vocabulary / "vectors", mmap_mode="r" if rows else None))
     return ((words[key], matrix[row]) for key, row in rows.items() if key in words)
