@@ -1,0 +1,172 @@
+"""qdup blend"""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from qdup_spark.cli.summaries import print_inputs
+from qdup_spark.cli.terminal import print_table
+from qdup_spark.config import Config
+from qdup_spark.config.input import InputSettings
+from qdup_spark.config.loading import with_overrides
+from qdup_spark.errors import UserError
+from qdup_spark.io.csv_output import check_csv_output, write_csv
+from qdup_spark.io.frames import column, read_staged
+from qdup_spark.io.names import distinct, find_column, listing
+from qdup_spark.io.pairs import StagedInput, read_pairs, stage_inputs
+from qdup_spark.io.predictions import write_predictions
+from qdup_spark.io.publish import scratch_beside
+from qdup_spark.io.staging import StagedTable, stage_table
+from qdup_spark.io.tables import open_table
+from qdup_spark.progress import Stopwatch, log
+from qdup_spark.schema import LABEL, PREDICTED, PROBABILITY, SOURCE, SOURCE_ROW
+from qdup_spark.serving.blending import Blend
+from qdup_spark.serving.model import load_model
+from qdup_spark.spark import spark_session
+from qdup_spark.stages.blend import RANK_SCORE, Blended, blend, check_fitting_labels, never_trained_on
+from qdup_spark.stages.featurize import reserved_names
+from qdup_spark.stages.score import score_pairs
+
+
+@dataclass(frozen=True)
+class _File:
+    """A file of predictions."""
+
+    table: StagedTable
+    names: list[str]
+    """For its columns in Spark: distinct, and with the probability under its usual name."""
+    is_submission: bool
+
+    @classmethod
+    def stage(cls, path: str, settings: InputSettings, scratch: Path) -> "_File":
+        table = open_table(path, settings.model_copy(update={"header": "yes"}))
+        place = find_column(table.names, PROBABILITY, path)
+        is_submission = place is None and table.names[1:] == [LABEL]
+        if place is None and not is_submission:
+            raise UserError(
+                f"{path} holds no predictions: its columns are {listing(table.names)}. Give a file that `qdup score` "
+                f"wrote, with a column '{PROBABILITY}', or a submission of an id and '{LABEL}'."
+            )
+        names = distinct(table.names, taken=(SOURCE_ROW, PROBABILITY, RANK_SCORE))
+        names[1 if place is None else place] = PROBABILITY
+        staged = stage_table(table, scratch)
+        if not staged.rows:
+            raise UserError(f"{path} holds no rows. Check that it is the right file.")
+        return cls(staged, names, is_submission)
+
+    def frame(self, spark: SparkSession) -> DataFrame:
+        return read_staged(spark, self.table).toDF(*self.names, SOURCE_ROW)
+
+    def write_like(self, rows: DataFrame, path: str, scratch: Path) -> None:
+        given = dict(zip(self.names, self.table.names, strict=True))
+        given |= {PROBABILITY: LABEL if self.is_submission else PROBABILITY}
+        if self.is_submission:
+            rows = rows.drop(PREDICTED)
+        shown = [column(name).alias(given.get(name, name)) for name in rows.columns if name != SOURCE_ROW]
+        write_csv(rows.select(*shown, SOURCE_ROW), path, scratch, [SOURCE_ROW])
+
+
+def run(args: Namespace, config: Config) -> None:
+    names, weights = args.model or args.predictions, _weights(args.weights)
+    Blend.of(args.method, len(names), weights)  # So that a mistake costs no waiting.
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise UserError(f"{repeated[0]} is given twice. Give it once, and a larger weight with --weights.")
+    check_csv_output(args.output, [*(args.predictions or ()), *(args.input or ()), *(args.fit or ())])
+    with scratch_beside(args.output) as scratch:
+        blended = (_blend_models if args.model else _blend_files)(args, config, weights, scratch)
+    _print_summary(blended, names, args.output)
+
+
+def _weights(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(weight) for weight in text.split(",")]
+    except ValueError:
+        raise UserError(f"--weights takes numbers with commas between them, such as 2,1, not '{text}'.") from None
+
+
+def _stage_fit(args: Namespace, config: Config, scratch: Path) -> list[StagedInput]:
+    strict = config.input.model_copy(
+        update={"bad_rows": None}
+    )  # Or it would overwrite the rows that --input set aside.
+    return stage_inputs(args.fit, strict, scratch) if args.fit else []
+
+
+def _blend_files(args: Namespace, config: Config, weights: list[float] | None, scratch: Path) -> Blended:
+    if args.input:
+        raise UserError("--input goes with --model. Prediction files hold their own rows, so leave it out.")
+    if args.fit and len(args.fit) != len(args.predictions):
+        raise UserError(
+            "Give --fit once for each --predictions, in order: that model's predictions for labelled pairs."
+        )
+    files = {path: _File.stage(path, config.input, scratch) for path in args.predictions}
+    staged = _stage_fit(args, config, scratch)
+    if staged and not args.unseen:
+        log.warning(
+            "Files do not tell which pairs a model was trained on. Fit on none of those, or the weights mislead."
+        )
+    with spark_session(config.spark, args.verbose) as spark:
+        labelled = {item.path: read_pairs(spark, [item]).rows.drop(SOURCE) for item in staged}
+        return _write_blend(spark, files, labelled, args, config, weights, scratch)
+
+
+def _blend_models(args: Namespace, config: Config, weights: list[float] | None, scratch: Path) -> Blended:
+    if not args.input:
+        raise UserError("--model needs --input, the pairs to score.")
+    models = {name: load_model(name) for name in args.model}
+    reserved = {name for model in models.values() for name in reserved_names(model.manifest.definition.config())}
+    staged = stage_inputs(args.input, config.input, scratch)
+    staged_fit = _stage_fit(args, config, scratch)
+    # The prior is applied once: by the fitted blend, or else by each model.
+    no_prior = with_overrides(config, {"score.prior": None})
+    scoring, blending = (no_prior, config) if staged_fit else (config, no_prior)
+    with spark_session(config.spark, args.verbose) as spark:
+        files, labelled = {}, {}
+        if staged_fit:
+            fit = read_pairs(spark, staged_fit, reserved=reserved)
+            if not args.unseen:
+                fit = replace(fit, rows=never_trained_on(fit.rows, [model.manifest.split for model in models.values()]))
+                log.info("Fitting leaves out the pairs that a model may have been trained on. --unseen uses them all.")
+            check_fitting_labels(*fit.rows.agg(F.count(LABEL), F.count_if(F.col(LABEL) == 1)).collect()[0])
+            for name, model in models.items():
+                labelled[name] = score_pairs(model, fit, scoring, Stopwatch(), args.output).pairs.rows
+        pairs = read_pairs(spark, staged, reserved=reserved)
+        print_inputs(pairs.inputs, config)
+        # Through files, so that the blend has the very shape that `score` would write.
+        written = InputSettings(max_field_characters=config.input.max_field_characters, delimiter=",")
+        for index, (name, model) in enumerate(models.items()):
+            path = scratch / f"predictions-{index}.csv"
+            write_predictions(score_pairs(model, pairs, scoring, Stopwatch(), args.output).pairs, path, scratch)
+            files[name] = _File.stage(str(path), written, scratch)
+        return _write_blend(spark, files, labelled, args, blending, weights, scratch)
+
+
+def _write_blend(
+    spark: SparkSession,
+    files: dict[str, _File],
+    labelled: dict[str, DataFrame],
+    args: Namespace,
+    config: Config,
+    weights: list[float] | None,
+    scratch: Path,
+) -> Blended:
+    predictions = {name: file.frame(spark) for name, file in files.items()}
+    blended = blend(predictions, config, method=args.method, weights=weights, labelled=labelled or None)
+    next(iter(files.values())).write_like(blended.rows, args.output, scratch)
+    return blended
+
+
+def _print_summary(blended: Blended, names: Sequence[str], output: str) -> None:
+    chosen, fit = blended.blend, blended.fit
+    rows = [["", "weight"], *([name, f"{weight:.3f}"] for name, weight in zip(names, chosen.weights, strict=True))]
+    if fit:
+        losses = [f"log loss on the {fit.rows:,} fitting pairs", *(f"{loss:.4f}" for loss in (*fit.members, fit.blend))]
+        rows = [[*row, loss] for row, loss in zip([*rows, ["blend", ""]], losses, strict=True)]
+    if chosen.gives_probabilities:
+        print(f"Blend: {output} ({chosen.method}{', calibrated' if fit else ''}; threshold {chosen.threshold:.2f})")
+    else:
+        print(f"Blend: {output} ({RANK_SCORE} orders the pairs but is no probability; --fit makes it one)")
+    print_table(rows, right_aligned=(1, 2))
