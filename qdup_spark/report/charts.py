@@ -1,14 +1,14 @@
 """Lays out line charts. The `chart` macro draws them as SVG."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import ceil, floor, log10
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-WIDTH, _RIGHT, _TOP = 340, 14, 10
+_RIGHT, _TOP = 14, 10
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,12 @@ class Chart:
     y: Axis
     series: Sequence[Series]
     height: int = 260
-    width: int = field(default=WIDTH, init=False)
+    width: int = 340
 
     @property
     def box(self) -> tuple[int, int, int, int]:
         """The plot's left, top, right and bottom. An axis without a title gets no room for one."""
-        return 50 if self.y.title else _RIGHT, _TOP, WIDTH - _RIGHT, self.height - (40 if self.x.title else 22)
+        return 50 if self.y.title else _RIGHT, _TOP, self.width - _RIGHT, self.height - (40 if self.x.title else 22)
 
     def points(self, series: Series) -> list[tuple[float, float]]:
         return list(zip(self._across(series.x), self._down(series.y), strict=True))

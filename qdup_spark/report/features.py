@@ -30,7 +30,7 @@ class Importance:
     def of(cls, evaluation: Evaluation, part: str) -> "Importance":
         shares = evaluation.importance[part]
         families = {name: sum(shares.get(c, 0) for c in columns) for name, columns in evaluation.families.items()}
-        return cls(_largest(shares), _largest(families))
+        return cls(_largest(shares, _LISTED), _largest(families))
 
 
 @dataclass(frozen=True)
@@ -57,20 +57,22 @@ def top_spreads(evaluation: Evaluation) -> list[Spread]:
     return [_spread(evaluation.held_out, name) for name in names]
 
 
-def _largest(shares: dict[str, float]) -> dict[str, float]:
-    return {name: share for name, share in Counter(shares).most_common(_LISTED) if share > 0}
+def _largest(shares: dict[str, float], count: int | None = None) -> dict[str, float]:
+    return {name: share for name, share in Counter(shares).most_common(count) if share > 0}
 
 
 def _spread(held_out: pd.DataFrame, name: str) -> Spread:
     values = held_out[name].to_numpy(np.float64)
     is_known = np.isfinite(values)
-    if not is_known.any():
-        return Spread(name, 1, None)
-    values, labels = values[is_known], held_out[LABEL].to_numpy()[is_known]
+    values, labels, missing = values[is_known], held_out[LABEL].to_numpy()[is_known], 1 - float(is_known.mean())
+    if not values.size or values.min() == values.max():
+        return Spread(name, missing, None)
     low, high = np.quantile(values, [0.01, 0.99], method="nearest")  # A few outliers would squash the rest.
+    if low == high:
+        low, high = values.min(), values.max()
     is_whole = bool((values == values.round()).all())
     bins = int(np.clip(np.sqrt(len(values)) * 1.5, 5, 30))
-    if is_whole or np.isclose(low, high):
+    if is_whole:
         width = np.ceil((high - low + 1) / bins)  # Whole widths, or bins would hold unequal numbers of values.
         edges = np.arange(low - 0.5, high + width, width)
     else:
@@ -82,4 +84,4 @@ def _spread(held_out: pd.DataFrame, name: str) -> Spread:
             series.append(Series(colour, edges.repeat(2), np.pad(shares.repeat(2), 1), "area"))
             tallest = max(tallest, shares.max())
     chart = Chart(f"{name} by class", Axis(edges[0], edges[-1], whole=is_whole), Axis(0, tallest), series, height=130)
-    return Spread(name, 1 - float(is_known.mean()), chart)
+    return Spread(name, missing, chart)

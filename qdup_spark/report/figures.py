@@ -14,6 +14,7 @@ from qdup_spark.training.metrics import CALIBRATION_BINS, METRICS, measure
 RESAMPLES = 200
 THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9, 0.95)
 _CURVE_POINTS = 200
+_FEWEST_IN_BIN = 5
 
 
 class Decisions(NamedTuple):
@@ -76,8 +77,9 @@ class Predictions:
         return hits / self.labels.sum(), hits / (len(self.labels) - starts)
 
     def calibration(self) -> tuple[Floats, Floats]:
-        """Mean probability and share of duplicates in the filled bins, which are wider where rows are few."""
+        """Mean probability and duplicates' share in the bins that hold enough rows. They are wider where rows are few."""
         count = int(np.clip(len(self.labels) // 20, 3, CALIBRATION_BINS))
         bins = np.digitize(self.probabilities, np.linspace(0, 1, count + 1)[1:-1])
         means = pd.DataFrame({"said": self.probabilities, "found": self.labels}).groupby(bins).mean()
+        means = means[np.bincount(bins)[means.index] >= _FEWEST_IN_BIN]
         return means["said"].to_numpy(), means["found"].to_numpy()

@@ -80,12 +80,13 @@ def _shown(value: float, spec: str = ",") -> str:
 def _part(evaluation: Evaluation, name: str, seed: int) -> _Part:
     predictions = Predictions.of(evaluation.held_out, name)
     chosen = predictions.decisions(evaluation.thresholds[name], is_chosen=True)
+    others = [predictions.decisions(value) for value in THRESHOLDS if value != round(chosen.threshold, 3)]
     return _Part(
         name=name,
         predictions=predictions,
         chosen=chosen,
         intervals=predictions.intervals(seed),
-        thresholds=sorted([chosen, *map(predictions.decisions, THRESHOLDS)], key=lambda row: row.threshold),
+        thresholds=sorted([chosen, *others], key=lambda row: row.threshold),
         importance=Importance.of(evaluation, name),
         learning=_learning(name, evaluation.curves[name]),
     )

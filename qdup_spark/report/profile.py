@@ -95,6 +95,6 @@ def _histogram_lines(title: str, distribution: Distribution) -> list[str]:
     largest = max(filled.values(), default=0)
     return [
         "",
-        f"{title}: median {distribution.median:,}, most {distribution.most:,}",
+        f"{title}: median {distribution.median:,}, maximum {distribution.most:,}",
         *(f"{name:>11}  {count:>11,}  {'#' * round(40 * count / largest)}".rstrip() for name, count in filled.items()),
     ]

@@ -36,4 +36,4 @@ def test_counts_every_flaw(spark: SparkSession) -> None:
 def test_only_empty_questions(spark: SparkSession) -> None:
     found = profile(spark.createDataFrame([("", None, 1)], LABELLED))
     assert (found.questions, found.empty_pairs, found.lengths.most) == (0, 1, 0)
-    assert "Characters in a question: median 0, most 0" in profile_lines(found)
+    assert "Characters in a question: median 0, maximum 0" in profile_lines(found)
