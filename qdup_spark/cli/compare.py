@@ -65,7 +65,7 @@ def _training_runs(config: Config) -> list[Any]:
 
 
 def _choose(runs: list[Any], names: list[str], last: int) -> list[Any]:
-    chosen = {}
+    chosen: dict[str, Any] = {}
     for name in names:
         matches = [item for item in runs if item.info.run_name == name] or [
             i for i in runs if i.info.run_id.startswith(name)

@@ -18,14 +18,13 @@ _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 def print_inputs(inputs: Sequence[InputInfo], config: Config) -> None:
     for item in inputs:
+        first, second = " + ".join(item.question1), " + ".join(item.question2)
         labels = (
             f"{item.duplicates:,} duplicates among {item.labelled:,} labels in {item.label}"
             if item.labelled
             else "no labels"
         )
-        print(
-            f"{item.name}: {item.rows:,} pairs of {' + '.join(item.question1)} and {' + '.join(item.question2)}; {labels}"
-        )
+        print(f"{item.name}: {item.rows:,} pairs of {first} and {second}; {labels}")
         if item.title_rows:
             print(f"  Passed over {item.title_rows} title rows above the header.")
         if item.set_aside:
@@ -36,9 +35,7 @@ def print_flagged(manifest: TableManifest) -> None:
     if manifest.truncated:
         print(f"  {manifest.truncated:,} rows are flagged `truncated`: the costliest features read only their start.")
     if manifest.unknown > 0.1 * manifest.rows:
-        print(
-            f"  In {manifest.unknown:,} rows most words are unknown to the vectors or the encoder, whose features are NaN there."
-        )
+        print(f"  In {manifest.unknown:,} rows the vectors or the encoder know too few words, and give NaN.")
         print(f"  For other languages than English: --set sentence.model={_MULTILINGUAL}")
 
 

@@ -42,7 +42,7 @@ class InputSettings(Section):
     """The character between fields, `tab`, or `none` for one text a line. Unset: comma, semicolon, tab or bar."""
     quotes: Literal["auto", "doubled", "backslash", "bare"] = "auto"
     """How a quote stands in a field: `doubled` as in Excel, after a `backslash` as in Spark's CSV, or `bare`."""
-    max_field_characters: int = Field(1_000_000, ge=1, le=100_000_000)
+    max_field_characters: int = Field(default=1_000_000, ge=1, le=100_000_000)
     """The hard limit on one field. A row with a longer one is malformed."""
 
     @field_validator("encoding")

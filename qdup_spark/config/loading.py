@@ -36,9 +36,11 @@ def with_overrides(config: Config, overrides: Mapping[str, object]) -> Config:
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
-        key = next((name for name in known if f"{place}.".startswith(f"{name}.")), None)
+        culprit = next((name for name in known if f"{place}.".startswith(f"{name}.")), None)
         reason = first["msg"].removeprefix("Value error, ")
-        raise UserError(f"Setting {key}={first['input']}: {reason}." if key else f"Settings: {reason}.") from None
+        raise UserError(
+            f"Setting {culprit}={first['input']}: {reason}." if culprit else f"Settings: {reason}."
+        ) from None
 
 
 def setting_fields(section: type[BaseModel] = Config, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:

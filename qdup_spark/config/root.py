@@ -22,10 +22,10 @@ from qdup_spark.config.training import (
 
 class Config(Section):
     families: Names = Field(
-        ("length", "token", "stem", "tfidf", "fuzzy", "wmd", "word_vector", "sentence", "graph"), min_length=1
+        default=("length", "token", "stem", "tfidf", "fuzzy", "wmd", "word_vector", "sentence", "graph"), min_length=1
     )
     """The feature families that `featurize` computes."""
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     """Seeds samples, splits and learners."""
     input: InputSettings = InputSettings()
     text: TextSettings = TextSettings()

@@ -45,7 +45,7 @@ def compute(batch: PairBatch) -> Columns:
     characters = Ragged.of_characters(cleaned)
     shorter = np.minimum(*batch.both(characters.sizes))
     syllables = batch.both(_syllables(batch))
-    columns = {
+    columns: Columns = {
         **{name: compare(*in_order, scorer) for name, (scorer, _) in _ON_CLEANED_TEXT.items()},
         **{name: compare(*in_sorted_order, scorer) for name, (scorer, _) in _ON_SORTED_TOKENS.items()},
         "fuzz_partial_token_set_ratio": _partial_token_set_ratio(batch, *in_order),

@@ -17,12 +17,12 @@ def compute(graph: Adjacency, chosen: Ints, labels: Floats) -> Columns:
     count, group_of = connected_components(links, directed=False)
     groups = group_of.astype(np.int64)[graph.ends]
     group_pair = groups.min(axis=0) * count + groups.max(axis=0)
-    conflicts = np.sort(group_pair[is_other])
+    conflicts, own_pair = np.sort(group_pair[is_other]), group_pair[chosen]
     own_duplicates, own_others = graph.side_sums(chosen, duplicates), graph.side_sums(chosen, others)
     via_duplicates, via_others, via_any = (graph.paths(chosen, w)[1] for w in (duplicates, others, duplicates + others))
     return {
         "linked_by_duplicates": groups[0, chosen] == groups[1, chosen],
-        "groups_conflicts": conflicts.searchsorted(group_pair[chosen], "right") - conflicts.searchsorted(group_pair[chosen]),
+        "groups_conflicts": conflicts.searchsorted(own_pair, "right") - conflicts.searchsorted(own_pair),
         "common_duplicates": via_duplicates,
         "common_non_duplicates": via_others,
         "common_mixed": via_any - via_duplicates - via_others,
@@ -30,7 +30,7 @@ def compute(graph: Adjacency, chosen: Ints, labels: Floats) -> Columns:
         **min_max("known_non_duplicates", *own_others),
         **min_max("group_size", *np.bincount(group_of)[groups[:, chosen]]),
         "known_duplicate_share": ratio(own_duplicates.sum(axis=0), (own_duplicates + own_others).sum(axis=0)),
-    }  # fmt: skip
+    }
 
 
 FAMILY = Family(

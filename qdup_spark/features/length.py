@@ -1,6 +1,9 @@
 """How long the two questions are."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from qdup_spark.features.batch import PairBatch
 from qdup_spark.features.family import Columns, Family, min_max, ratio, sides
@@ -25,7 +28,7 @@ def compute(batch: PairBatch) -> Columns:
         "capitalised": tokenized.capitalised,
         "question_marks": np.array([text.count("?") + text.count("？") + text.count("؟") for text in batch.texts]),
     }
-    columns = {}
+    columns: dict[str, NDArray[Any]] = {}
     for name, per_text in counts.items():
         left, right = batch.both(per_text)
         columns |= min_max(name, left, right) | {f"{name}_difference": np.abs(left - right)}

@@ -2,8 +2,10 @@
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qdup_spark.features.batch import PairBatch
 from qdup_spark.features.family import Columns, Family, min_max, ratio, sides
@@ -56,7 +58,7 @@ def _kinds(batch: PairBatch) -> Columns:
         "numbers": vocabulary.among(NUMBER_WORDS) | np.array([term[0].isdigit() for term in vocabulary.terms], bool),
         "rare": is_rare & batch.tokenized.is_word,
     }
-    columns = {}
+    columns: dict[str, NDArray[Any]] = {}
     for name, is_of_kind in kinds.items():
         shared, left, right = batch.token_overlap.totals(is_of_kind)
         columns |= {f"{name}_shared": shared, **min_max(f"{name}_unshared", left, right)}

@@ -14,7 +14,7 @@ Vectors = NDArray[np.float32]
 def compute(batch: PairBatch) -> Columns:
     words, is_known = batch.tokenized.prefix_words, batch.vector_norms > 0
     bags = words.keep(is_known[words.values]).bags()
-    unit_scale = 1 / np.where(is_known, batch.vector_norms, np.float32(1))
+    unit_scale = np.reciprocal(np.where(is_known, batch.vector_norms, np.float32(1)))
     distances = _distances(bags, batch.left, batch.right, batch.vectors, unit_scale)
     distances[:, ~batch.has_vectors] = np.nan
     return dict(zip(FAMILY.columns, distances, strict=True))

@@ -127,10 +127,17 @@ def _compare_sums(
             signs_differ += np.float32((x > 0) != (y > 0))
             either_positive += np.float32((x > 0) | (y > 0))
         values = (
-            _cosine_distance(plain), np.float64(gaps), np.float64(squares) ** 0.5, np.float64(cubes) ** (1 / 3), np.float64(canberra),
-            np.float64(gaps) / np.float64(spans), np.float64(signs_differ) / np.float64(either_positive),
-            _cosine_distance(weighted), _cosine_distance(distinct), _cosine_distance(boosted),
-        )  # fmt: skip
+            _cosine_distance(plain),
+            np.float64(gaps),
+            np.float64(squares) ** 0.5,
+            np.float64(cubes) ** (1 / 3),
+            np.float64(canberra),
+            np.float64(gaps) / np.float64(spans),
+            np.float64(signs_differ) / np.float64(either_positive),
+            _cosine_distance(weighted),
+            _cosine_distance(distinct),
+            _cosine_distance(boosted),
+        )
         for column in range(10):
             distances[column, pair] = values[column]
     return distances, moments
@@ -153,7 +160,7 @@ def _skew_and_kurtosis(vector: Vectors) -> tuple[float, float]:
 
 @compiled
 def _matches(bags: Bags, one: Ints, other: Ints, vectors: Vectors, norms: Vectors, idf: Floats) -> Floats:
-    """For the distinct words of `one`: the best and the worst of their best cosines in `other`, and the IDF unmatched."""
+    """Of the best cosines that `one`'s distinct words find in `other`: the best, the worst, and the IDF unmatched."""
     result = np.full((3, len(one)), np.nan)
     for pair in range(len(one)):
         start, end = bags.offsets[other[pair]], bags.offsets[other[pair] + 1]

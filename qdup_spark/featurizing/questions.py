@@ -37,7 +37,7 @@ def task_count(frame: DataFrame, rows: int, rows_per_task: int = _ROWS_PER_TASK)
 
 def distinct_questions(pairs: DataFrame, rows: int) -> DataFrame:
     """`hash` and `text` of each question that is not blank."""
-    both = f"inline(array(struct({HASH1} AS {HASH}, {QUESTION1} AS {TEXT}), struct({HASH2} AS {HASH}, {QUESTION2} AS {TEXT})))"
+    both = f"stack(2, {HASH1}, {QUESTION1}, {HASH2}, {QUESTION2}) AS ({HASH}, {TEXT})"
     sides = pairs.selectExpr(both).where(F.col(HASH).isNotNull())
     return materialize(sides.repartition(task_count(pairs, 2 * rows, 4 * _ROWS_PER_TASK), HASH).distinct())
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.functions import pandas_udf
 from pyspark.sql.types import BooleanType, FloatType, StructField, StructType
 
 from qdup_spark.featurizing.embeddings import EMBEDDING1, EMBEDDING2, ENCODER_CUT, as_matrix
@@ -34,7 +35,7 @@ def with_text_features(pairs: DataFrame, shipped: ShippedFeaturizer, columns: li
                 yield result
 
     schema = StructType([*(StructField(name, FloatType()) for name in columns), StructField(TRUNCATED, BooleanType())])
-    udf = F.pandas_udf(featurize, schema)  # type: ignore[call-overload]
+    udf = pandas_udf(featurize, schema)  # type: ignore[call-overload]
     inputs = F.struct(QUESTION1, QUESTION2, *([EMBEDDING1, EMBEDDING2] if has_embeddings else []))
     kept = [name for name in pairs.columns if name not in (EMBEDDING1, EMBEDDING2, ENCODER_CUT)]
     # Marked so that the optimiser never copies the call into each column that reads its result.

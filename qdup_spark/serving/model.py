@@ -23,6 +23,7 @@ from qdup_spark.serving.decision import Calibration
 from qdup_spark.serving.examples import Examples
 from qdup_spark.serving.parts import TEXT, Part, Stack
 from qdup_spark.serving.predictors import load_predictor
+from qdup_spark.serving.predictors.base import Arrays
 from qdup_spark.text.encoder import ENCODER
 
 KIND = "model"
@@ -125,7 +126,7 @@ class Model:
                 predictor.save(files / f"{name}-{fold}.safetensors")
         for name, part in self.parts.items():
             part.predictor.save(files / f"{name}.safetensors")
-            rows = {"margins": part.validation_margins, "labels": part.validation_labels}
+            rows: Arrays = {"margins": part.validation_margins, "labels": part.validation_labels}
             (files / f"{name}-validation.safetensors").write_bytes(save(rows))
 
     def part(self, name: str, settings: ScoreSettings) -> Part:

@@ -20,5 +20,5 @@ def fingerprint(*columns: Column | str) -> Column:
 
 def collect_arrow(frame: DataFrame) -> pa.Table:
     """For results of bounded size. `toPandas` would depend on the session's Arrow setting."""
-    batches = frame._collect_as_arrow()  # type: ignore[attr-defined,unused-ignore]
+    batches = frame._collect_as_arrow()  # type: ignore[operator]
     return pa.Table.from_batches(batches) if batches else to_arrow_schema(frame.schema).empty_table()

@@ -13,6 +13,7 @@ from pyspark.sql.types import ArrayType, FloatType
 
 from qdup_spark.features import known_links, neighbourhood
 from qdup_spark.features.adjacency import Adjacency
+from qdup_spark.features.family import Columns
 from qdup_spark.featurizing.embeddings import EMBEDDING1, EMBEDDING2
 from qdup_spark.schema import COMPONENT, HASH1, HASH2, LABEL, SOURCE
 from qdup_spark.serving.examples import Examples, Matrix
@@ -74,8 +75,8 @@ def with_graph_context(data: Dataset, seed: int, partitions: int) -> Dataset:
     return extended.on(materialize(extended.frame))
 
 
-def _context_of(rows: pa.RecordBatch, columns: list[str]) -> tuple[np.ndarray, Matrix]:  # type: ignore[type-arg]
-    def column(name: str) -> np.ndarray:  # type: ignore[type-arg]
+def _context_of(rows: pa.RecordBatch, columns: list[str]) -> tuple[np.ndarray, Matrix]:
+    def column(name: str) -> np.ndarray:
         return np.asarray(rows[name].to_numpy(zero_copy_only=False))
 
     # Of the copies of a pair, a training copy stands for all: it has a fold, and the others have none.
@@ -88,7 +89,7 @@ def _context_of(rows: pa.RecordBatch, columns: list[str]) -> tuple[np.ndarray, M
     graph = Adjacency(column(HASH1)[first], column(HASH2)[first])
     values = np.empty((len(keys), len(columns)), np.float32)
 
-    def store(chosen: np.ndarray, computed: known_links.Columns) -> None:  # type: ignore[type-arg]
+    def store(chosen: np.ndarray, computed: Columns) -> None:
         for name, vector in computed.items():
             values[chosen, columns.index(name)] = vector
 
@@ -110,4 +111,4 @@ def graph_fingerprint(rows: DataFrame) -> str:
 
 def tied_shares(rows: DataFrame) -> dict[str, float]:
     """For each input, the share of its pairs that have a question in common with another labelled pair."""
-    return {source: share for source, share in rows.groupBy(SOURCE).agg(F.avg(F.col(TIED).cast("int"))).collect()}
+    return {row[SOURCE]: row[1] for row in rows.groupBy(SOURCE).agg(F.avg(F.col(TIED).cast("int"))).collect()}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +26,7 @@ from qdup_spark.text.encoder import ENCODER
 
 DENSE = "dense"
 Block = tuple[Examples, pa.RecordBatch]
-Output = NDArray[Any] | sparse.csr_matrix
+Output: TypeAlias = NDArray[Any] | sparse.csr_matrix
 
 
 @dataclass(frozen=True)

@@ -41,10 +41,11 @@ def first_level_inputs(selection: Selection, config: Config) -> dict[str, Inputs
 
 def part_inputs(selection: Selection, config: Config) -> dict[str, tuple[str, Inputs]]:
     """Each part's learner, and what it reads. `GRAPH_ALONE` only shows how much the sampling gives away."""
-    kind, extra, families = config.model.kind, config.model.extra, list(selection.families)
+    kind: str = config.model.kind
+    extra, families = config.model.extra, list(selection.families)
     text = selection.text_columns + Stack({name: [] for name in first_level_inputs(selection, config)}).columns
     if kind == "stack":
-        kind, extra = "xgboost", "none"  # type: ignore[assignment,unused-ignore]
+        kind, extra = "xgboost", "none"
     parts = {TEXT: (kind, learners.inputs_of(kind, text, families, extra))}
     if selection.graph_columns:
         parts[GRAPH] = kind, learners.inputs_of(kind, text + selection.graph_columns, families, extra)
@@ -161,9 +162,9 @@ def _task(
     weight = others / duplicates if settings.class_weight == "balanced" else settings.class_weight
     is_training = F.col(SPLIT) == TRAIN
     rows = data.frame.where((is_training & is_kept) | (F.col(SPLIT) == VALIDATION))
-    if settings.min_characters or settings.resample is not None:
-        if rows.where(is_training).select(LABEL).distinct().count() < 2:
-            raise UserError("model.min_characters or model.resample leaves too few training rows. Relax it.")
+    is_thinned = settings.min_characters or settings.resample is not None
+    if is_thinned and rows.where(is_training).select(LABEL).distinct().count() < 2:
+        raise UserError("model.min_characters or model.resample leaves too few training rows. Relax it.")
     rows = rows.withColumn(WEIGHT, F.when(is_training & is_duplicate, weight).otherwise(1.0))
     return Task(
         data.on(rows), max(1, round((others + duplicates) * share)), inputs, config, (config.seed + fold + 1) % 2**31

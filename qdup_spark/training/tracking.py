@@ -62,13 +62,13 @@ class Tracker:
         now = int(time.time() * 1000)
         series = {name: [value] for name, value in metrics.items()} | dict(curves or {})
         points = [
-            Metric(re.sub(r"\W+", "_", name), value, now, step)  # type: ignore[no-untyped-call]
+            Metric(re.sub(r"\W+", "_", name), value, now, step)
             for name, values in series.items()
             for step, value in enumerate(values)
             if not math.isnan(value)
         ]
         texts = {name: ",".join(map(str, v)) if isinstance(v, list | tuple) else str(v) for name, v in params.items()}
-        self.client.log_batch(run_id, points, [Param(name, text) for name, text in texts.items()])  # type: ignore[no-untyped-call]
+        self.client.log_batch(run_id, points, [Param(name, text) for name, text in texts.items()])
 
     def log_training(
         self,

@@ -42,7 +42,7 @@ class NetRows(NamedTuple):
         return cls(first, second, vectors, examples.dense(inputs.columns), examples.terms(TERM_BUCKETS, bigrams=True))
 
     def take(self, rows: NDArray[np.int64] | slice) -> "NetRows":
-        return NetRows(*(part[rows] for part in self))
+        return NetRows._make(part[rows] for part in self)
 
 
 class Activations(NamedTuple):

@@ -59,7 +59,7 @@ def initial_weights(rows: NetRows, hidden: int, rng: np.random.Generator) -> Arr
         "top": (hidden, _TOP_UNITS),
         "out": (_TOP_UNITS, 1),
     }
-    weights = {"terms": np.zeros((TERM_BUCKETS, _TERM_UNITS), np.float32)}
+    weights: Arrays = {"terms": np.zeros((TERM_BUCKETS, _TERM_UNITS), np.float32)}
     for name, (inputs, outputs) in shapes.items():
         weights[name] = (rng.uniform(-1, 1, (inputs, outputs)) / np.sqrt(max(inputs, 1))).astype(np.float32)
         weights[f"{name}_bias"] = np.zeros(outputs, np.float32)

@@ -1,5 +1,6 @@
 """Logistic regression and the linear SVM, on Spark ML."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from qdup_spark.serving.predictors import Linear
 from qdup_spark.serving.predictors.scaling import fit_scaling, moments
 from qdup_spark.spark import materialize
 from qdup_spark.spark.frames import collect_arrow
-from qdup_spark.training.dataset import Dataset, matrix_of, to_arrow
+from qdup_spark.training.dataset import Block, Dataset, matrix_of, to_arrow
 from qdup_spark.training.learners.base import FEATURES, WEIGHT, Fitted, Task, design_rows
 from qdup_spark.training.splits import SPLIT, TRAIN
 
@@ -41,15 +42,18 @@ def _fit(task: Task, estimator: Any) -> Fitted:
         standardization=False,  # Standardised, a rare term would go almost unpenalised.
     ).fit(materialize(rows.select(features.alias(FEATURES), LABEL, WEIGHT)))
     summary = model.summary() if callable(model.summary) else model.summary
-    arrays = {"weights": model.coefficients.toArray().astype(np.float32), "bias": np.float32([model.intercept])}
+    arrays = {
+        "weights": model.coefficients.toArray().astype(np.float32),
+        "bias": np.array([model.intercept], np.float32),
+    }
     return Fitted(Linear(task.inputs, scaling | arrays), {"training": list(summary.objectiveHistory)})
 
 
-def _moments(data: Dataset, columns: tuple[str, ...]) -> np.ndarray[Any, Any]:
-    def add_up(blocks: Any) -> Any:
+def _moments(data: Dataset, columns: tuple[str, ...]) -> np.ndarray:
+    def add_up(blocks: Iterator[Block]) -> Iterator[pa.RecordBatch]:
         total = sum((moments(examples.dense(columns)) for examples, _ in blocks), np.zeros((3, len(columns))))
         yield pa.record_batch([to_arrow(total.reshape(1, -1))], names=["moments"])
 
     sums = collect_arrow(data.map_partitions(add_up, "moments array<double>", [], []))["moments"]
-    total: np.ndarray[Any, Any] = matrix_of(sums.combine_chunks()).sum(axis=0).reshape(3, -1)
+    total: np.ndarray = matrix_of(sums.combine_chunks()).sum(axis=0).reshape(3, -1)
     return total
