@@ -21,6 +21,7 @@ _MESSAGE = "_pregel_msg_"
 _KEPT = f"(1 - {_D} * {_D} * leaves / degree)"
 _BASE = f"{_RESET} * (1 + {_D} * leaves) / {_KEPT}"
 _GAIN = f"{_D} / {_KEPT}"
+# Columns of the input, so that Pregel's own do not double a row's width: see the size estimate in `tuning`.
 _START = {
     "base": _BASE,
     "gain": _GAIN,

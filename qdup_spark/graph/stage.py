@@ -8,7 +8,7 @@ from qdup_spark.graph.components import with_components
 from qdup_spark.graph.folding import ENDS, FoldedGraph, fold, of_end, pair_key
 from qdup_spark.graph.paths import two_step_paths
 from qdup_spark.graph.rounds import FIXED_POINT, propagate
-from qdup_spark.graph.tuning import join, keep, partitions, run_tuned
+from qdup_spark.graph.tuning import ROWS_PER_TASK, join, keep, partitions, run_tuned
 from qdup_spark.schema import HASH1, HASH2
 from qdup_spark.spark import in_parallel, materialize
 
@@ -32,6 +32,8 @@ def component_ids(pairs: DataFrame) -> DataFrame:
 def with_graph_features(pairs: DataFrame, features: DataFrame) -> DataFrame:
     """Each row of `pairs` once, in no set order, with the columns of `graph_features` or `component_ids`."""
     same_pair = [F.expr(key).eqNullSafe(F.col(name)) for key, name in zip(pair_key(), KEY, strict=True)]
+    if features.count() <= ROWS_PER_TASK:  # Fits any heap, and saves sorting the wide rows of `pairs`.
+        features = features.hint("shuffle_hash")
     return pairs.join(features, same_pair, "left").drop(*KEY)
 
 

@@ -135,6 +135,7 @@ def _defaults(conf: SparkConf, warehouse: Path) -> dict[str, str]:
 
 def _silence(jvm: Any) -> None:
     """Turns the log off before the context starts. Errors still arrive, as exceptions."""
+    jvm.SparkConf().initializeLogIfNecessary(False, True)  # Otherwise its first message would reset the level.
     jvm.org.apache.spark.util.Utils.setLogLevel(jvm.org.apache.logging.log4j.Level.OFF)
     for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
         logging.getLogger(name).disabled = True
