@@ -77,7 +77,7 @@ class Predictions:
         return hits / self.labels.sum(), hits / (len(self.labels) - starts)
 
     def calibration(self) -> tuple[Floats, Floats]:
-        """Mean probability and duplicates' share in the bins that hold enough rows. They are wider where rows are few."""
+        """Mean probability and share of duplicates in each bin of enough rows. Few rows get wide bins."""
         count = int(np.clip(len(self.labels) // 20, 3, CALIBRATION_BINS))
         bins = np.digitize(self.probabilities, np.linspace(0, 1, count + 1)[1:-1])
         means = pd.DataFrame({"said": self.probabilities, "found": self.labels}).groupby(bins).mean()
