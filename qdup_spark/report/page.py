@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped,unused-ignore]
 
 from qdup_spark.report.charts import Axis, Chart, Series
 from qdup_spark.report.features import Importance, meanings, top_spreads
@@ -42,7 +43,8 @@ def render_report(
     quote_questions: bool = True,
 ) -> str:
     """Without `quote_questions`, the page holds no question text."""
-    parts = {name: _part(evaluation, name, manifest.split.seed) for name in evaluation.parts}
+    with threadpool_limits(1):  # On a busy machine, waking threads for each resample takes ten times the work.
+        parts = {name: _part(evaluation, name, manifest.split.seed) for name in evaluation.parts}
     saved = [parts[name] for name in (TEXT, GRAPH) if name in parts]
     labels = parts[TEXT].predictions.labels
     share = float(labels.mean())
