@@ -1,15 +1,44 @@
-"""The Spark session that all tests share."""
+"""What all tests share: a Spark session, an MLflow store and one trained model."""
 
 from collections.abc import Iterator
+from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 from pyspark.sql import SparkSession
 
+from qdup_spark import FeatureTable, featurize, load_config, train
 from qdup_spark.config.spark import SparkSettings
 from qdup_spark.spark import spark_session
+from tests.features.helpers import random_pairs, read_example
 
 
 @pytest.fixture(scope="session")
 def spark() -> Iterator[SparkSession]:
     with spark_session(SparkSettings(master="local[2]", conf=("spark.sql.shuffle.partitions=2",))) as session:
         yield session
+
+
+@pytest.fixture(scope="session", autouse=True)
+def tracking_uri(tmp_path_factory):
+    """Keeps the tests' runs out of the user's own store."""
+    folder = tmp_path_factory.mktemp("mlflow")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", uri := f"sqlite:///{folder}/mlflow.db")
+        patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+        patch.chdir(folder)  # Artifacts go to the working folder.
+        yield uri
+
+
+@pytest.fixture(scope="session")
+def run(spark, tmp_path_factory):
+    """The default pipeline on the example data, with a test input that has nothing to do with it."""
+    unrelated = pd.DataFrame(random_pairs(9, count=30, longest=30), columns=["question1", "question2"])
+    tied = read_example("train").drop(columns=["id", "is_duplicate"]).sample(frac=1, random_state=0)[:40]
+    tied["question2"] = tied.question2.to_numpy()[::-1]
+    inputs = {"train": read_example("train"), "tied": tied, "unrelated": unrelated}
+    folder = tmp_path_factory.mktemp("run")
+    featurize({name: spark.createDataFrame(frame) for name, frame in inputs.items()}).save(folder / "features")
+    table = FeatureTable.open(spark, folder / "features")
+    config = load_config(overrides={"tracking.run_name": "example", "tracking.tags": ["team=a=b"], "split.test": 0.2})
+    return SimpleNamespace(folder=folder, table=table, config=config, trained=train(table, config, folder / "model"))

@@ -10,7 +10,7 @@ from qdup_spark.io.publish import check_output, scratch_beside
 from qdup_spark.progress import Stopwatch
 from qdup_spark.serving.model import load_model
 from qdup_spark.spark import spark_session
-from qdup_spark.stages.featurize import build_table, fetch_resources, reserved_names, settings_for
+from qdup_spark.stages.featurize import build_table, reserved_names, settings_for
 
 
 def run(args: Namespace, config: Config) -> None:
@@ -21,10 +21,9 @@ def run(args: Namespace, config: Config) -> None:
     with scratch_beside(args.output) as scratch:
         staged = stage_inputs(args.input, config.input, scratch)
         with spark_session(config.spark, args.verbose) as spark:
-            resources = model.resources if model else fetch_resources(config)
             pairs = read_pairs(spark, staged, args.sample, config.seed, reserved)
             print_inputs(pairs.inputs, config)
-            table = build_table(pairs, config, resources, watch, args.output)
+            table = build_table(pairs, config, model and model.resources, watch, args.output)
             with watch.stage("write"):
                 table.save(args.output)
     print_features(table.manifest, args.output)

@@ -44,6 +44,10 @@ def _training_options(parser: ArgumentParser) -> None:
 
 def _scoring_options(parser: ArgumentParser) -> None:
     _shortcut(parser, "--part", "score.part", "the part of the model that scores", choices=("auto", "text", "graph"))
+    _decision_options(parser)
+
+
+def _decision_options(parser: ArgumentParser) -> None:
     _shortcut(parser, "--prior", "score.prior", "the share of duplicates among the scored pairs", metavar="SHARE")
     _shortcut(parser, "--threshold", "score.threshold", "override the model's decision threshold", metavar="P")
 
@@ -113,6 +117,22 @@ def _tune(parser: ArgumentParser) -> None:
     _training_options(parser)
 
 
+def _blend(parser: ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True)
+    _pairs_option(source, "--predictions", "a file from `qdup score`", required=False)
+    source.add_argument("--model", action="append", help="a model, to score --input with; may repeat")
+    _pairs_option(parser, "--input", "with --model, the pairs to score", required=False)
+    parser.add_argument("--output", required=True, metavar="FILE", help="the CSV file to write")
+    parser.add_argument("--method", choices=("mean", "geometric", "rank"), default="mean", help="(default: mean)")
+    parser.add_argument("--weights", metavar="A,B", help="one for each model (default: equal, or fitted)")
+    _pairs_option(parser, "--fit", "labelled pairs, or with --predictions each model's predictions for them", False)
+    parser.add_argument(
+        "--unseen", action="store_true", help="no model was trained on the --fit pairs, so use them all"
+    )
+    _decision_options(parser)
+    _input_options(parser)
+
+
 def _compare(parser: ArgumentParser) -> None:
     parser.add_argument("runs", nargs="*", metavar="RUN", help="names or ids of runs (default: the latest)")
     _shortcut(parser, "--experiment", "tracking.experiment", "only this experiment (default: all)", metavar="NAME")
@@ -137,6 +157,7 @@ _COMMANDS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
     "score": ("Write the probability that each pair is a duplicate.", _score),
     "profile": ("Describe a file of pairs.", _profile),
     "tune": ("Search a learner's settings within a time budget.", _tune),
+    "blend": ("Combine models or prediction files.", _blend),
     "compare": ("Show training runs side by side.", _compare),
     "explain": ("Show the features that decided one pair.", _explain),
     "features": ("List the feature families and their columns.", _reference),

@@ -35,6 +35,10 @@ class Definition(Record):
             digests=resources.digests,
         )
 
+    @property
+    def columns(self) -> list[str]:
+        return [column for family in self.families.values() for column in family.columns]
+
     def config(self, base: Config | None = None) -> Config:
         """`base` with this definition's families and settings."""
         return with_overrides(base or Config(), self.settings).model_copy(update={"families": tuple(self.families)})

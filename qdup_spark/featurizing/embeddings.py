@@ -1,6 +1,7 @@
 """Sentence embeddings on Spark. They are kept by encoder and text, so a question is encoded once, ever."""
 
 from collections.abc import Iterable, Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from uuid import uuid4
 
@@ -11,6 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from qdup_spark.config import Config
+from qdup_spark.config.loading import with_overrides
 from qdup_spark.errors import UserError
 from qdup_spark.features.batch import Embeddings
 from qdup_spark.features.sentence import embed
@@ -38,6 +40,16 @@ def store_folder(spark: SparkSession, config: Config, output: str | Path | None)
     if output is None:
         raise UserError("On a cluster, set sentence.store to a folder that the driver and all executors share.")
     return output_path(output).parent / "qdup-embeddings"
+
+
+def on_gpus_if_any(spark: SparkSession, config: Config) -> Config:
+    """Where Spark gives each task a GPU, the backend that can use it."""
+    if config.sentence.backend != "auto" or not spark.sparkContext.getConf().contains("spark.task.resource.gpu.amount"):
+        return config
+    if find_spec("sentence_transformers") is None:
+        log.warning('Tasks have GPUs, but the encoder needs an extra to use them: pip install ".[torch]"')
+        return config
+    return with_overrides(config, {"sentence.backend": "torch"})
 
 
 def embed_questions(

@@ -43,7 +43,7 @@ class TableManifest(Manifest):
 
     @property
     def columns(self) -> list[str]:
-        return [column for family in self.definition.families.values() for column in family.columns]
+        return self.definition.columns
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from qdup_spark.errors import UserError
 from qdup_spark.features.definition import Definition
 from qdup_spark.features.featurizer import Featurizer, needed_resources
 from qdup_spark.features.registry import load_families
-from qdup_spark.featurizing.embeddings import embed_questions, store_folder, with_embeddings
+from qdup_spark.featurizing.embeddings import embed_questions, on_gpus_if_any, store_folder, with_embeddings
 from qdup_spark.featurizing.questions import distinct_questions, fit_frequencies, fit_vectors, task_count
 from qdup_spark.featurizing.shipped import ShippedFeaturizer
 from qdup_spark.featurizing.table import FeatureTable, TableManifest
@@ -41,8 +41,7 @@ def featurize(
     With `model`, its families, settings and fitted resources are used, so that it can score the table as it is.
     """
     config = settings_for(model, config or Config())
-    resources = fetch_resources(config) if model is None else model.resources
-    return build_table(read(pairs, config, sample), config, resources, Stopwatch())
+    return build_table(read(pairs, config, sample), config, model and model.resources, Stopwatch())
 
 
 def settings_for(model: Model | None, config: Config) -> Config:
@@ -65,7 +64,7 @@ def reserved_names(config: Config) -> list[str]:
 
 
 def fetch_resources(config: Config) -> Resources:
-    """All that is not fitted to the input. It needs no JVM, so a mistake here costs no waiting."""
+    """All that is not fitted to the input."""
     base_forms(config.text)
     if config.vectors.train and config.vectors.path:
         raise UserError("vectors.path and vectors.train exclude each other. Use `--config classic` with your vectors.")
@@ -74,43 +73,23 @@ def fetch_resources(config: Config) -> Resources:
 
 
 def build_table(
-    pairs: Pairs, config: Config, resources: Resources, watch: Stopwatch, output: str | Path | None = None
+    pairs: Pairs, config: Config, resources: Resources | None, watch: Stopwatch, output: str | Path | None = None
 ) -> FeatureTable:
-    """Fits the resources that are missing. On a cluster, embeddings are kept beside `output` unless set otherwise."""
+    """With no resources they are fetched and fitted. On a cluster, embeddings are kept beside `output` unless set otherwise."""
     spark, count = pairs.rows.sparkSession, sum(item.rows for item in pairs.inputs)
     apply_settings(spark, config.spark)
-    needed = {need.name for need in needed_resources(config)}
-    folders = dict(resources.folders)
-    store = store_folder(spark, config, output) if ENCODER.name in needed else None
+    store = store_folder(spark, config, output) if ENCODER in needed_resources(config) else None
+    if resources is None:
+        config = on_gpus_if_any(spark, config) if store else config
+        resources = fetch_resources(config)
     tasks = task_count(pairs.rows, count)
     with watch.stage("read"):
         rows = materialize(pairs.rows.repartition(tasks, schema.SOURCE_ROW))
-    embeddings, encoded, graph = None, 0, None
-
-    def per_question() -> None:
-        nonlocal embeddings, encoded
-        if store is None and needed <= folders.keys():
-            return
-        shipped = ShippedFeaturizer.of(spark, config, Resources(folders))
-        with watch.stage("vocabulary"):
-            questions = distinct_questions(rows, count)
-            if FREQUENCIES.name not in folders:
-                folders[FREQUENCIES.name] = fit_frequencies(questions, shipped)
-            if VECTORS.name in needed - folders.keys():
-                folders[VECTORS.name] = fit_vectors(questions, config)
-        if store is not None:
-            with watch.stage("embeddings"):
-                embeddings, encoded = embed_questions(questions, shipped, store, resources.digests[ENCODER.name])
-
-    def per_graph() -> None:
-        nonlocal graph
-        if "graph" in config.families:
-            with watch.stage("graph"):
-                graph = graph_features(rows)
-
-    per_graph()
-    per_question()
-    resources = Resources(folders)
+    graph = None
+    if "graph" in config.families:
+        with watch.stage("graph"):
+            graph = graph_features(rows)
+    resources, embeddings, encoded = _study_questions(rows, count, config, resources, store, watch)
     definition = Definition.of(config, resources)
     with watch.stage("text"):
         table = rows if graph is None else with_graph_features(rows, graph).repartition(tasks, schema.SOURCE_ROW)
@@ -118,8 +97,7 @@ def build_table(
         shipped = ShippedFeaturizer.of(spark, config, resources)
         table = with_text_features(table, shipped, Featurizer(config, resources).columns)
         added = [schema.TRUNCATED, *([] if graph is None else [schema.COMPONENT])]
-        features = [column for family in definition.families.values() for column in family.columns]
-        table = materialize(table.selectExpr(*map(quoted, [*rows.columns, *added, *features])))
+        table = materialize(table.selectExpr(*map(quoted, [*rows.columns, *added, *definition.columns])))
     truncated, unknown = _count_flagged(table)
     manifest = TableManifest(
         definition=definition,
@@ -130,6 +108,26 @@ def build_table(
         seconds=watch.seconds,
     )
     return FeatureTable(table, manifest, resources, embeddings)
+
+
+def _study_questions(
+    rows: DataFrame, count: int, config: Config, resources: Resources, store: Path | None, watch: Stopwatch
+) -> tuple[Resources, DataFrame | None, int]:
+    """Once per distinct question: the resources with the fitted ones, the embeddings, and how many are new."""
+    missing = [need for need in needed_resources(config) if need.name not in resources.folders]
+    if store is None and not missing:
+        return resources, None, 0
+    shipped, folders = ShippedFeaturizer.of(rows.sparkSession, config, resources), dict(resources.folders)
+    with watch.stage("vocabulary"):
+        questions = distinct_questions(rows, count)
+        if FREQUENCIES in missing:
+            folders[FREQUENCIES.name] = fit_frequencies(questions, shipped)
+        if VECTORS in missing:
+            folders[VECTORS.name] = fit_vectors(questions, config)
+    if store is None:
+        return Resources(folders), None, 0
+    with watch.stage("embeddings"):
+        return Resources(folders), *embed_questions(questions, shipped, store, resources.digests[ENCODER.name])
 
 
 def _count_flagged(table: DataFrame) -> tuple[int, int]:

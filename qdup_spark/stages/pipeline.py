@@ -12,7 +12,7 @@ from qdup_spark.featurizing.table import FeatureTable
 from qdup_spark.io.pairs import Pairs, as_pairs
 from qdup_spark.progress import Stopwatch
 from qdup_spark.schema import SOURCE
-from qdup_spark.stages.featurize import build_table, fetch_resources, reserved_names
+from qdup_spark.stages.featurize import build_table, reserved_names
 from qdup_spark.stages.score import Scored, score_pairs
 from qdup_spark.stages.train import train as train_model
 from qdup_spark.training.procedure import Trained, check_inputs
@@ -60,7 +60,7 @@ def run_pipeline(pairs: Pairs, tests: Collection[str], config: Config, output: P
     check_selection(config)
     Tracker(config.tracking)
     watch = Stopwatch()
-    table = build_table(pairs, config, fetch_resources(config), watch, output and output / FEATURES)
+    table = build_table(pairs, config, None, watch, output and output / FEATURES)
     if output:
         with watch.stage("write"):
             table.save(output / FEATURES)

@@ -21,7 +21,8 @@ _MIXER = 0x2545F4914F6CDD1D
 
 def compiled(function: Function) -> Function:
     """Compiles a kernel once per machine. Sums may be reordered for SIMD; NaN keeps its meaning."""
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+    # Unless a helper is inlined, a fresh compilation and the cache call copies of it that round differently.
+    options = {"cache": True, "forceinline": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
     return cast(Function, cast(Any, numba.njit)(**options)(function))
 
 

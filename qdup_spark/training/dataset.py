@@ -40,7 +40,7 @@ class Dataset:
     @classmethod
     def of(cls, table: FeatureTable, definition: Definition, readers: Sequence[Inputs]) -> "Dataset":
         """The columns of `definition`, and the embeddings if one of the readers wants them."""
-        columns = tuple(column for family in definition.families.values() for column in family.columns)
+        columns = tuple(definition.columns)
         kept = [*PAIR_COLUMNS, *([COMPONENT] if COMPONENT in table.rows.columns else [])]
         frame = table.rows.selectExpr(*kept, f"array({', '.join(f'`{name}`' for name in columns)}) AS {DENSE}")
         if any(reader.embeddings for reader in readers):

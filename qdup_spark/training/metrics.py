@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 
 from qdup_spark.text.ragged import Floats
 
@@ -22,6 +21,7 @@ def measure(labels: NDArray[Any], probabilities: Floats, predicted: NDArray[Any]
     duplicates, others = labels.sum(), (1 - labels).sum()
     hits, called = (labels * predicted).sum(), np.float64(predicted.sum())
     bins = np.minimum(probabilities * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.int64)
+    _, places, ties = np.unique(probabilities, return_inverse=True, return_counts=True)
     with np.errstate(invalid="ignore"):
         figures = (
             log_loss(labels, probabilities),
@@ -29,7 +29,8 @@ def measure(labels: NDArray[Any], probabilities: Floats, predicted: NDArray[Any]
             2 * hits / (called + duplicates),
             hits / called,
             hits / duplicates,
-            (rankdata(probabilities) @ labels - duplicates * (duplicates + 1) / 2) / (duplicates * others),
+            ((ties.cumsum() - (ties - 1) / 2)[places] @ labels - duplicates * (duplicates + 1) / 2)
+            / (duplicates * others),
             np.abs(np.bincount(bins, probabilities - labels)).sum() / len(labels),
         )
     return dict(zip(METRICS, map(float, figures), strict=True))

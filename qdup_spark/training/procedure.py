@@ -80,7 +80,7 @@ def fit_model(table: FeatureTable, config: Config, watch: Stopwatch) -> Trained:
         split=plan,
         graph=_graph_record(current.data) if GRAPH in parts else None,
         precision=config.model.precision,
-        typical={name: validation[name].median() for name in selection.text_columns},
+        typical={name: validation[name].quantile(0.5) for name in selection.text_columns},
         metrics={
             f"{part}_{name}": value for part, figures in evaluation.metrics.items() for name, value in figures.items()
         },

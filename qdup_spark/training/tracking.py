@@ -96,7 +96,6 @@ class Tracker:
             **{f"{part}_threshold": value for part, value in evaluation.thresholds.items()},
             **{f"{side}_rows": count for side, count in evaluation.sizes.items()},
             **{f"seconds_{stage}": value for stage, value in (table.manifest.seconds | dict(seconds)).items()},
-            "featurize_seconds": sum(table.manifest.seconds.values()),
             "train_seconds": sum(seconds.values()),
         }
         curves = {f"{part}_{rows}_loss": c for part, both in evaluation.curves.items() for rows, c in both.items()}

@@ -25,7 +25,9 @@ def resources_for(config, corpus):
     keys, counts = count_documents(Tokenized([drop_markup(text) for text in texts], config.text))
     frequencies = Frequencies(keys[counts > 1], counts[counts > 1], len(texts))
     folders = {need.name: need.fetch(config) for need in needed_resources(config) if need.fetch}
-    return Resources(folders | {"frequencies": cached_folder("test-frequencies", (texts, config.text), frequencies.save)})
+    return Resources(
+        folders | {"frequencies": cached_folder("test-frequencies", (texts, config.text), frequencies.save)}
+    )
 
 
 def features(families, pairs, settings=None, corpus=None):
@@ -46,6 +48,10 @@ def read_pairs(path, rows=None):
     return list(zip(table.question1, table.question2, strict=True))
 
 
+def read_example(name):
+    return pd.read_csv(ROOT / "examples" / f"helpdesk_{name}.csv", keep_default_na=False)
+
+
 def quora_pairs(rows):
     if not SHARED.exists():
         pytest.skip("needs the Quora files in ../shared")
@@ -54,6 +60,6 @@ def quora_pairs(rows):
 
 def random_pairs(seed, count=200, longest=14):
     """Few words, so that repeats and overlaps are common."""
-    words = "how the is a reset password printer printers network slow not 7 42 install installing email why".split()
+    words = "how the is a reset password printer printers network slow not 7 42 install installing email why"
     rng = random.Random(seed)
-    return [tuple(" ".join(rng.choices(words, k=rng.randint(0, longest))) for _ in "ab") for _ in range(count)]
+    return [tuple(" ".join(rng.choices(words.split(), k=rng.randint(0, longest))) for _ in "ab") for _ in range(count)]

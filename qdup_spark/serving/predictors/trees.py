@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from xgboost import Booster
 
 _TERM_BUCKETS = 1 << 13
+_ABOVE_ROUNDING = np.float32(2e-5)
 _NOT_QUITE_ZERO = np.float32(1e-30)  # In a sparse row, zero means missing.
 
 
@@ -31,7 +32,11 @@ class BoostedTrees(Predictor):
         return Booster({"nthread": 1}, model_file=bytearray(self.arrays["booster"].tobytes()))
 
     def margins(self, examples: Examples) -> Matrix:
-        margins: Matrix = self.booster.inplace_predict(self.design(examples), predict_type="margin")
+        design = self.design(examples)
+        # A split sits exactly on a training value, where another machine's rounding would send a pair the other way.
+        values = design.data if self.inputs.terms else design
+        values += np.abs(values) * _ABOVE_ROUNDING + _ABOVE_ROUNDING / 64
+        margins: Matrix = self.booster.inplace_predict(design, predict_type="margin")
         return margins
 
     def importance(self) -> Matrix:
