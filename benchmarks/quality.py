@@ -12,7 +12,7 @@ from qdup_spark.progress import Stopwatch
 from qdup_spark.schema import LABEL
 from qdup_spark.serving.parts import GRAPH
 from qdup_spark.spark import spark_session
-from qdup_spark.training.fitting import Round, calibrate, part_inputs
+from qdup_spark.training.fitting import Round, part_inputs
 from qdup_spark.training.metrics import log_loss
 from qdup_spark.training.procedure import fit_model, prepare
 from qdup_spark.training.splits import TEST, VALIDATION
@@ -50,7 +50,7 @@ def graph_part_loss(table: FeatureTable, config: Config) -> float:
     rows = Round.prepare(data, plan, selection, config, Stopwatch())
     predictors = {GRAPH: rows.fit(*part_inputs(selection, config)[GRAPH], config).predictor}
     part, held_out = (
-        calibrate(GRAPH, predictors[GRAPH], rows.predict(predictors, VALIDATION), None),
+        rows.calibrate(GRAPH, predictors[GRAPH], rows.predict(predictors, VALIDATION), config),
         rows.predict(predictors, TEST),
     )
     return log_loss(held_out[LABEL].to_numpy(), part.calibration.probabilities(held_out[f"margin_{GRAPH}"].to_numpy()))
@@ -63,13 +63,6 @@ def main() -> None:
     args = options.parse_args()
     with spark_session(Config().spark) as spark:
         table = quora_table(spark, args.data, Config())
-        print_header("Learner", *SETS)
-        sample = table.sample(args.sample, seed=0)
-        for kind in LEARNERS:
-            # The net always reads terms, and takes no extra set; a stack is the net with XGBoost on top.
-            sets = [None if kind in LEARNERS[-2:] and "model.extra" in s else s for s in SETS.values()]
-            configs = [None if s is None else load_config(overrides=s | {"model.kind": kind}) for s in sets]
-            print_row([kind, *(graph_part_loss(sample, config) if config else "" for config in configs)])
         print_header(
             "Log loss / accuracy / calibration error", "Held out", "Text alone", "With the graph", "Graph alone"
         )
@@ -77,6 +70,13 @@ def main() -> None:
         headline("Question-disjoint split", table, load_config(overrides={"split.kind": "question_disjoint"}))
         classic = load_config("classic", {"vectors.path": args.vectors})
         headline("No sentence encoder", quora_table(spark, args.data, classic), classic)
+        print_header("Learner", *SETS)
+        sample = table.sample(args.sample, seed=0)
+        for kind in LEARNERS:
+            # The net always reads terms, and takes no extra set; a stack is the net with XGBoost on top.
+            sets = [None if kind in LEARNERS[-2:] and "model.extra" in s else s for s in SETS.values()]
+            configs = [None if s is None else load_config(overrides=s | {"model.kind": kind}) for s in sets]
+            print_row([kind, *(graph_part_loss(sample, config) if config else "" for config in configs)])
 
 
 if __name__ == "__main__":

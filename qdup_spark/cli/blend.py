@@ -24,12 +24,12 @@ from qdup_spark.io.staging import StagedTable, stage_table
 from qdup_spark.io.tables import open_table
 from qdup_spark.progress import Stopwatch, log
 from qdup_spark.schema import LABEL, PREDICTED, PROBABILITY, SOURCE, SOURCE_ROW
-from qdup_spark.serving.blending import Blend
 from qdup_spark.serving.model import load_model
 from qdup_spark.spark import spark_session
 from qdup_spark.stages.blend import RANK_SCORE, Blended, blend, check_fitting_labels, never_trained_on
 from qdup_spark.stages.featurize import reserved_names
 from qdup_spark.stages.score import score_pairs
+from qdup_spark.training.blending import Blend
 
 
 @dataclass(frozen=True)

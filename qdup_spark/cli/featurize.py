@@ -23,7 +23,7 @@ def run(args: Namespace, config: Config) -> None:
         with spark_session(config.spark, args.verbose) as spark:
             pairs = read_pairs(spark, staged, args.sample, config.seed, reserved)
             print_inputs(pairs.inputs, config)
-            table = build_table(pairs, config, model and model.resources, watch, args.output)
+            table = build_table(pairs, config, model.resources if model else None, watch, args.output)
             with watch.stage("write"):
                 table.save(args.output)
     print_features(table.manifest, args.output)

@@ -19,26 +19,18 @@ from qdup_spark.training.selection import check_selection
 
 
 def run(args: Namespace, config: Config) -> None:
-    config, output, paths = (
-        featurizing_only_what_trains(config),
-        local_path(args.output),
-        args.train + (args.test or []),
-    )
+    config, output, tests = featurizing_only_what_trains(config), local_path(args.output), args.test or []
     check_output(output / FEATURES, table.KIND)
     check_output(output / MODEL, model.KIND)
-    check_csv_output(output / PREDICTIONS, paths)
+    check_csv_output(output / PREDICTIONS, args.train + tests)
     check_selection(config)
     with scratch_beside(output / FEATURES) as scratch:
-        staged = stage_inputs(paths, config.input, scratch)
-        labels, tests = (
-            [item.labels for item in staged[: len(args.train)]],
-            [item.name for item in staged[len(args.train) :]],
-        )
-        check_labels(sum(counted.labelled for counted in labels), sum(counted.duplicates for counted in labels))
+        staged = stage_inputs(args.train, config.input, scratch, unlabelled=tests)
+        check_labels(sum(item.labels.labelled for item in staged), sum(item.labels.duplicates for item in staged))
         with spark_session(config.spark, args.verbose) as spark:
-            pairs = read_pairs(spark, staged, args.sample, config.seed, reserved_names(config), unlabelled=tests)
+            pairs = read_pairs(spark, staged, args.sample, config.seed, reserved_names(config))
             print_inputs(pairs.inputs, config)
-            result = run_pipeline(pairs, tests, config, output)
+            result = run_pipeline(pairs, [item.name for item in staged[len(args.train) :]], config, output)
             written = write_predictions(result.scored.pairs, output / PREDICTIONS, scratch)
     print_features(result.table.manifest, output / FEATURES)
     print_training(result.trained, output / MODEL)

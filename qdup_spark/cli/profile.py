@@ -19,4 +19,4 @@ def run(args: Namespace, config: Config) -> None:
         with spark_session(config.spark, args.verbose) as spark:
             pairs = read_pairs(spark, staged, args.sample, config.seed)
             print_inputs(pairs.inputs, config)
-            print("", *profile_lines(profile(pairs, config)), sep="\n")
+            print(*profile_lines(profile(pairs, config)), sep="\n")

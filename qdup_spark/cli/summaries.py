@@ -18,9 +18,10 @@ _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 def print_inputs(inputs: Sequence[InputInfo], config: Config) -> None:
     for item in inputs:
+        share = item.duplicates / max(item.labelled, 1)
         first, second = " + ".join(item.question1), " + ".join(item.question2)
         labels = (
-            f"{item.duplicates:,} duplicates among {item.labelled:,} labels in {item.label}"
+            f"{item.duplicates:,} duplicates ({share:.1%}) among {item.labelled:,} labels in {item.label}"
             if item.labelled
             else "no labels"
         )

@@ -9,6 +9,7 @@ from qdup_spark.errors import UserError
 from qdup_spark.features.featurizer import needed_resources
 from qdup_spark.features.registry import load_family
 from qdup_spark.manifest import Record
+from qdup_spark.progress import log
 from qdup_spark.resources import Resources
 
 _DECIDING = {"text": True, "vectors": True, "sentence": {"model", "backend"}, "linguistics": True}
@@ -42,6 +43,13 @@ class Definition(Record):
     def config(self, base: Config | None = None) -> Config:
         """`base` with this definition's families and settings."""
         return with_overrides(base or Config(), self.settings).model_copy(update={"families": tuple(self.families)})
+
+    def warn_of_overruled(self, config: Config, owner: str) -> None:
+        given = flatten(config.model_dump(mode="json", exclude_unset=True))
+        if ignored := [key for key, value in self.settings.items() if given.get(key, value) != value]:
+            log.warning(
+                "The %s's own settings are used for %s. Featurize anew to change them.", owner, ", ".join(ignored)
+            )
 
     def only(self, names: Collection[str]) -> "Definition":
         """These families alone, with the resources that they need."""

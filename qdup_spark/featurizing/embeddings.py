@@ -16,14 +16,14 @@ from qdup_spark.config.loading import with_overrides
 from qdup_spark.errors import UserError
 from qdup_spark.features.batch import Embeddings
 from qdup_spark.features.sentence import embed
-from qdup_spark.featurizing.questions import HASH, TEXT, task_count
+from qdup_spark.featurizing.questions import HASH, TEXT
 from qdup_spark.featurizing.shipped import ShippedFeaturizer
 from qdup_spark.io.frames import read_path, write_path
 from qdup_spark.io.publish import output_path, scratch_beside
 from qdup_spark.progress import log
 from qdup_spark.resources import cache_root
 from qdup_spark.schema import HASH1, HASH2
-from qdup_spark.spark import is_local, materialize
+from qdup_spark.spark import is_local, materialize, task_count
 from qdup_spark.text.encoder import ENCODER
 
 SCHEMA = f"{HASH} long, embedding binary, cut boolean"

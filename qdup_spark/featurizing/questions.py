@@ -16,7 +16,7 @@ from qdup_spark.features.featurizer import bounded_slices
 from qdup_spark.featurizing.shipped import ShippedFeaturizer
 from qdup_spark.resources import seal
 from qdup_spark.schema import HASH1, HASH2, QUESTION1, QUESTION2
-from qdup_spark.spark import materialize, task_slots
+from qdup_spark.spark import materialize, task_count
 from qdup_spark.spark.frames import collect_arrow, draw
 from qdup_spark.text.cleaning import drop_markup
 from qdup_spark.text.frequencies import Frequencies, count_documents
@@ -26,20 +26,13 @@ from qdup_spark.text.vectors import train_vectors
 HASH, TEXT = "hash", "text"
 MAX_TERMS = 1_000_000
 VECTOR_SAMPLE_CHARACTERS = 20_000_000
-_ROWS_PER_TASK = 100_000
-
-
-def task_count(frame: DataFrame, rows: int, rows_per_task: int = _ROWS_PER_TASK) -> int:
-    """Whole waves of tasks, so that no core idles through the last one."""
-    slots = task_slots(frame.sparkSession)
-    return slots * max(1, -(-rows // (rows_per_task * slots)))
 
 
 def distinct_questions(pairs: DataFrame, rows: int) -> DataFrame:
     """`hash` and `text` of each question that is not blank."""
     both = f"stack(2, {HASH1}, {QUESTION1}, {HASH2}, {QUESTION2}) AS ({HASH}, {TEXT})"
     sides = pairs.selectExpr(both).where(F.col(HASH).isNotNull())
-    return materialize(sides.repartition(task_count(pairs, 2 * rows, 4 * _ROWS_PER_TASK), HASH).distinct())
+    return materialize(sides.repartition(task_count(pairs, 2 * rows, 400_000), HASH).distinct())
 
 
 def fit_frequencies(questions: DataFrame, shipped: ShippedFeaturizer) -> Path:

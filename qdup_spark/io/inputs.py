@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -28,9 +28,14 @@ class StagedInput:
     set_aside: int
 
 
-def stage_inputs(paths: Sequence[str], settings: InputSettings, scratch: Path) -> list[StagedInput]:
-    """Reads each file, folder or glob to its end. `scratch` must last as long as the pairs are used."""
-    paths = [str(path) for path in paths]
+def stage_inputs(
+    paths: Sequence[str], settings: InputSettings, scratch: Path, unlabelled: Sequence[str] = ()
+) -> list[StagedInput]:
+    """Reads each file, folder or glob to its end. `scratch` must last as long as the pairs are used.
+
+    The `unlabelled` paths are read after the others. In them, the label's column is a column like any other.
+    """
+    paths = [str(path) for path in (*paths, *unlabelled)]
     names = _source_names(paths)
     set_aside: Counter[str] = Counter()
     with rejecting(settings, paths, scratch) as reject:
@@ -45,6 +50,7 @@ def stage_inputs(paths: Sequence[str], settings: InputSettings, scratch: Path) -
         # All headers first: a wrong column in the last input should not wait for the first to be read.
         tables = {path: open_table(path, settings, expected_names(settings), counting(path)) for path in paths}
         layouts = {path: choose_layout(path, table.names, settings) for path, table in tables.items()}
+        layouts |= {path: replace(layouts[path], label=None) for path in map(str, unlabelled)}
         require_named_label(settings, {path: (tables[path].names, layouts[path]) for path in paths})
         staged = []
         for name, path in zip(names, paths, strict=True):

@@ -71,12 +71,8 @@ def read_pairs(
     sample: int | None = None,
     seed: int = 0,
     reserved: Collection[str] = (),
-    unlabelled: Collection[str] = (),
 ) -> Pairs:
-    """`sample` keeps at most so many rows of each input. Own columns with a `reserved` name become `input_<name>`.
-
-    The labels of the inputs named in `unlabelled` are not read as labels, and stay a column like any other.
-    """
+    """`sample` keeps at most so many rows of each input. Own columns with a `reserved` name become `input_<name>`."""
     inputs = []
     for item in staged:
         table, frame = item.table, read_staged(spark, item.table)
@@ -85,7 +81,7 @@ def read_pairs(
                 item.name, frame, table.names, item.layout, item.labels, table.rows, item.set_aside, table.title_rows
             )
         )
-    return _unite(inputs, sample, seed, reserved, unlabelled)
+    return _unite(inputs, sample, seed, reserved)
 
 
 def as_pairs(
@@ -96,15 +92,19 @@ def as_pairs(
     reserved: Collection[str] = (),
     unlabelled: Collection[str] = (),
 ) -> Pairs:
-    """As `read_pairs`, for one DataFrame or several by name. Each is computed once, here."""
+    """As `read_pairs`, for one DataFrame or several by name. Each is computed once, here.
+
+    In those named in `unlabelled`, the label's column is a column like any other.
+    """
     named = frames if isinstance(frames, Mapping) else {"input": frames}
     if not named or not all(isinstance(frame, DataFrame) for frame in named.values()):
         raise UserError("Pairs must be Spark DataFrames. For a pandas one, pass spark.createDataFrame(frame).")
     names = {name: fill_blanks(frame.columns) for name, frame in named.items()}
     layouts = {name: choose_layout(name, names[name], settings) for name in named}
+    layouts |= {name: replace(layouts[name], label=None) for name in unlabelled}
     require_named_label(settings, {name: (names[name], layouts[name]) for name in named})
     inputs = [_survey(name, frame, names[name], layouts[name], settings) for name, frame in named.items()]
-    return _unite(inputs, sample, seed, reserved, unlabelled)
+    return _unite(inputs, sample, seed, reserved)
 
 
 def _survey(name: str, frame: DataFrame, names: list[str], layout: Layout, settings: InputSettings) -> _Input:
@@ -133,10 +133,7 @@ def _survey(name: str, frame: DataFrame, names: list[str], layout: Layout, setti
     return _Input(name, frame, names, layout, labels, rows=sum(group[1] for group in groups))
 
 
-def _unite(
-    inputs: list[_Input], sample: int | None, seed: int, reserved: Collection[str], unlabelled: Collection[str]
-) -> Pairs:
-    inputs = [_without_labels(item) if item.name in unlabelled else item for item in inputs]
+def _unite(inputs: list[_Input], sample: int | None, seed: int, reserved: Collection[str]) -> Pairs:
     if sample is not None:
         if sample < 1:
             raise UserError(f"--sample must be 1 or more, not {sample}.")
@@ -152,10 +149,6 @@ def _unite(
         reduce(lambda united, frame: united.union(frame), frames),
         [_info(*both) for both in zip(inputs, stored, strict=True)],
     )
-
-
-def _without_labels(item: _Input) -> _Input:
-    return replace(item, layout=replace(item.layout, label=None), labels=Labels(item.labels.settings))
 
 
 def _sampled(item: _Input, size: int, seed: int) -> _Input:

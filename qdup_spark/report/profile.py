@@ -66,13 +66,7 @@ class Profile(Record):
 
 
 def profile_lines(profile: Profile) -> list[str]:
-    """For a terminal. The lines hold the inputs' names as they are, so print them without markup."""
-    lines = []
-    for item in profile.inputs:
-        labels = "no labels"
-        if item.labelled:
-            labels = f"{item.labelled:,} labelled, {item.duplicates / item.labelled:.1%} of them duplicates"
-        lines.append(f"{item.name}: {item.pairs:,} pairs, {labels}")
+    """For a terminal, below the lines that name the inputs."""
     counts = {
         "distinct questions": profile.questions,
         "questions in more than one pair": profile.repeated_questions,
@@ -82,7 +76,6 @@ def profile_lines(profile: Profile) -> list[str]:
         "pairs with an empty question": profile.empty_pairs,
     }
     return [
-        *lines,
         "",
         *(f"{count:>11,}  {name}" for name, count in counts.items()),
         *_histogram_lines("Characters in a question", profile.lengths),

@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from qdup_spark.manifest import Record
+from qdup_spark.progress import log
 from qdup_spark.text.ragged import Floats
 
+NEVER = float(np.nextafter(1, 2))
 _PULL = 2.0  # Towards leaving the margins as they are, so that a few dozen rows cannot distort them.
 
 
@@ -19,32 +21,40 @@ class Calibration(Record):
     intercept: float
 
     @classmethod
-    def fit(cls, margins: NDArray[Any], labels: NDArray[Any]) -> "Calibration":
+    def fit(cls, margins: NDArray[Any], labels: NDArray[Any], intercept: float = 0) -> "Calibration":
+        """`intercept` is the one to expect, where training shifted the share of duplicates."""
         from scipy.optimize import minimize  # Scoring does not need it.
 
         design = np.column_stack([margins.astype(np.float64), np.ones(len(margins))])
 
+        expected = np.array([1.0, intercept])
+
         def loss(line: Floats) -> tuple[float, Floats]:
-            scaled, drift = design @ line, line - (1, 0)
+            scaled, drift = design @ line, line - expected
             value = (np.logaddexp(0, scaled) - labels * scaled).sum() + _PULL * drift @ drift
             return value, design.T @ (expit(scaled) - labels) + 2 * _PULL * drift
 
-        slope, intercept = minimize(loss, np.array([1.0, 0.0]), jac=True, method="L-BFGS-B").x
-        return cls(slope=slope, intercept=intercept)
+        line = minimize(loss, expected, jac=True, method="L-BFGS-B").x
+        return cls(slope=line[0], intercept=line[1])
 
     def probabilities(self, margins: NDArray[Any]) -> Floats:
         probabilities: Floats = expit(self.slope * margins.astype(np.float64) + self.intercept)
         return probabilities
 
-    def shifted(self, trained_share: float, share: float) -> "Calibration":
-        """For a population with another share of duplicates, by Bayes' rule."""
-        return Calibration(slope=self.slope, intercept=self.intercept + logit(share) - logit(trained_share))
+
+def for_population(
+    calibration: Calibration, margins: NDArray[Any], labels: NDArray[Any], precision: float | None, prior: float | None
+) -> tuple[Calibration, float]:
+    """The calibration, by Bayes' rule, and the threshold for a population whose share of duplicates is `prior`."""
+    shift = 0 if prior is None else logit(prior) - logit(labels.mean())
+    shifted = Calibration(slope=calibration.slope, intercept=calibration.intercept + shift)
+    return shifted, choose_threshold(shifted.probabilities(margins), labels, precision, np.exp(shift))
 
 
 def choose_threshold(
     probabilities: Floats, labels: NDArray[Any], precision: float | None, duplicate_weight: float = 1
-) -> float | None:
-    """The threshold of the best F1, or the lowest one that gives `precision`; None if none does."""
+) -> float:
+    """The threshold of the best F1, or the lowest one that gives `precision`; one that no pair reaches if none does."""
     values, places = np.unique(probabilities, return_inverse=True)
     hits, misses = (
         np.bincount(places, weights)[::-1].cumsum()[::-1] for weights in (labels * duplicate_weight, 1 - labels)
@@ -54,5 +64,6 @@ def choose_threshold(
     elif (precise := hits >= precision * (hits + misses)).any():
         best = int(np.argmax(precise))
     else:
-        return None
+        log.warning("No threshold gives a precision of %s, so no pair is called a duplicate.", precision)
+        return NEVER
     return float(values[best] + (values[best - 1] if best else 0)) / 2  # Halfway, so that rounding flips no row.

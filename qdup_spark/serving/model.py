@@ -11,6 +11,7 @@ import pandas as pd
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
+from qdup_spark.config import load_config
 from qdup_spark.config.training import ScoreSettings
 from qdup_spark.errors import UserError
 from qdup_spark.features.definition import Definition
@@ -136,7 +137,7 @@ class Model:
         """The text part's `probability` and `predicted` for each row's `question1` and `question2`."""
         if missing := [name for name in (QUESTION1, QUESTION2) if name not in pairs.columns]:
             raise UserError(f"The pairs lack the column {missing[0]}. They have: {', '.join(map(str, pairs.columns))}.")
-        part = self.part(TEXT, ScoreSettings(prior=prior, threshold=threshold))
+        part = self.part(TEXT, load_config(overrides={"score.prior": prior, "score.threshold": threshold}).score)
         batches = self.examples(_texts(pairs[QUESTION1]), _texts(pairs[QUESTION2]))
         probabilities = np.concatenate([[], *(part.probabilities(self.stack.extend(batch)) for batch in batches)])
         decisions = (probabilities >= part.threshold).astype(np.int32)

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from qdup_spark.config.training import ScoreSettings
-from qdup_spark.serving.decision import Calibration, choose_threshold
+from qdup_spark.serving.decision import Calibration, for_population
 from qdup_spark.serving.examples import Examples, Matrix
 from qdup_spark.serving.predictors import Predictor
 from qdup_spark.text.ragged import Floats, Ints
@@ -65,10 +65,7 @@ class Part:
         """With a prior, the threshold is chosen again, on validation rows that are weighted to that share."""
         part = self
         if settings.prior is not None:
-            share = float(self.validation_labels.mean())
-            calibration = self.calibration.shifted(share, settings.prior)
-            weight = float(np.exp(logit(settings.prior) - logit(share)))
-            probabilities = calibration.probabilities(self.validation_margins)
-            threshold = choose_threshold(probabilities, self.validation_labels, precision, weight)
-            part = replace(self, calibration=calibration, threshold=1.0 if threshold is None else threshold)
+            rows = self.validation_margins, self.validation_labels
+            calibration, threshold = for_population(self.calibration, *rows, precision, settings.prior)
+            part = replace(self, calibration=calibration, threshold=threshold)
         return part if settings.threshold is None else replace(part, threshold=settings.threshold)

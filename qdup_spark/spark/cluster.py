@@ -1,6 +1,6 @@
 """What a session runs on."""
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 
 def is_local(spark: SparkSession) -> bool:
@@ -12,3 +12,9 @@ def task_slots(spark: SparkSession) -> int:
     """How many tasks can run at once, on the executors that have registered so far."""
     context = spark.sparkContext._jsc.sc()
     return max(1, int(context.maxNumConcurrentTasks(context.resourceProfileManager().defaultResourceProfile())))
+
+
+def task_count(frame: DataFrame, rows: int, rows_per_task: int = 100_000) -> int:
+    """Whole waves of tasks, so that no core idles through the last one."""
+    slots = task_slots(frame.sparkSession)
+    return slots * max(1, -(-rows // (rows_per_task * slots)))

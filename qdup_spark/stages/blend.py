@@ -16,11 +16,11 @@ from qdup_spark.errors import UserError
 from qdup_spark.io.frames import column
 from qdup_spark.io.names import name_key
 from qdup_spark.schema import HASH1, HASH2, LABEL, PART, PREDICTED, PROBABILITY, SOURCE, SOURCE_ROW
-from qdup_spark.serving.blending import Blend, Method
 from qdup_spark.serving.model import SplitPlan
 from qdup_spark.spark import apply_settings, materialize
 from qdup_spark.spark.frames import collect_arrow
 from qdup_spark.text.ragged import Floats
+from qdup_spark.training.blending import Blend, Method
 from qdup_spark.training.metrics import log_loss
 from qdup_spark.training.splits import SPLIT, TRAIN, with_splits
 

@@ -8,23 +8,22 @@ from pyspark.sql import functions as F
 
 from qdup_spark import schema
 from qdup_spark.config import Config
-from qdup_spark.config.loading import flatten
 from qdup_spark.errors import UserError
 from qdup_spark.features.definition import Definition
 from qdup_spark.features.featurizer import Featurizer, needed_resources
-from qdup_spark.features.registry import load_families
+from qdup_spark.features.registry import BUILT_IN, load_families, load_family
 from qdup_spark.featurizing.embeddings import embed_questions, on_gpus_if_any, store_folder, with_embeddings
-from qdup_spark.featurizing.questions import distinct_questions, fit_frequencies, fit_vectors, task_count
+from qdup_spark.featurizing.questions import distinct_questions, fit_frequencies, fit_vectors
 from qdup_spark.featurizing.shipped import ShippedFeaturizer
 from qdup_spark.featurizing.table import FeatureTable, TableManifest
 from qdup_spark.featurizing.text import with_text_features
 from qdup_spark.graph.stage import graph_features, with_graph_features
 from qdup_spark.io.frames import quoted
 from qdup_spark.io.pairs import Pairs, as_pairs
-from qdup_spark.progress import Stopwatch, log
+from qdup_spark.progress import Stopwatch
 from qdup_spark.resources import Resources
 from qdup_spark.serving.model import Model
-from qdup_spark.spark import apply_settings, materialize
+from qdup_spark.spark import apply_settings, materialize, task_count
 from qdup_spark.text.encoder import ENCODER
 from qdup_spark.text.frequencies import FREQUENCIES
 from qdup_spark.text.language import base_forms
@@ -41,16 +40,14 @@ def featurize(
     With `model`, its families, settings and fitted resources are used, so that it can score the table as it is.
     """
     config = settings_for(model, config or Config())
-    return build_table(read(pairs, config, sample), config, model and model.resources, Stopwatch())
+    return build_table(read(pairs, config, sample), config, model.resources if model else None, Stopwatch())
 
 
 def settings_for(model: Model | None, config: Config) -> Config:
     if model is None:
         return config
-    given, adopted = flatten(config.model_dump(exclude_unset=True)), model.manifest.definition.config(config)
-    if ignored := [key for key, value in flatten(adopted.model_dump()).items() if given.get(key, value) != value]:
-        log.warning("The model's own settings are used for %s.", ", ".join(ignored))
-    return adopted
+    model.manifest.definition.warn_of_overruled(config, "model")
+    return model.manifest.definition.config(config)
 
 
 def read(pairs: PairInput, config: Config, sample: int | None = None) -> Pairs:
@@ -60,7 +57,9 @@ def read(pairs: PairInput, config: Config, sample: int | None = None) -> Pairs:
 
 
 def reserved_names(config: Config) -> list[str]:
-    return [*schema.RESERVED, *(column for family in load_families(config.families) for column in family.columns)]
+    """With all built-in families, as another model may compute those for this table."""
+    families = [*map(load_family, BUILT_IN), *load_families(config.families)]
+    return [*schema.RESERVED, *(column for family in families for column in family.columns)]
 
 
 def fetch_resources(config: Config) -> Resources:
@@ -75,7 +74,7 @@ def fetch_resources(config: Config) -> Resources:
 def build_table(
     pairs: Pairs, config: Config, resources: Resources | None, watch: Stopwatch, output: str | Path | None = None
 ) -> FeatureTable:
-    """With no resources they are fetched and fitted. On a cluster, embeddings are kept beside `output` unless set otherwise."""
+    """With no resources they are fetched and fitted. On a cluster, embeddings are by default kept beside `output`."""
     spark, count = pairs.rows.sparkSession, sum(item.rows for item in pairs.inputs)
     apply_settings(spark, config.spark)
     store = store_folder(spark, config, output) if ENCODER in needed_resources(config) else None
@@ -98,7 +97,7 @@ def build_table(
         table = with_text_features(table, shipped, Featurizer(config, resources).columns)
         added = [schema.TRUNCATED, *([] if graph is None else [schema.COMPONENT])]
         table = materialize(table.selectExpr(*map(quoted, [*rows.columns, *added, *definition.columns])))
-    truncated, unknown = _count_flagged(table)
+    truncated, unknown = _count_flagged(table, definition)
     manifest = TableManifest(
         definition=definition,
         inputs=pairs.inputs,
@@ -130,9 +129,9 @@ def _study_questions(
         return Resources(folders), *embed_questions(questions, shipped, store, resources.digests[ENCODER.name])
 
 
-def _count_flagged(table: DataFrame) -> tuple[int, int]:
+def _count_flagged(table: DataFrame, definition: Definition) -> tuple[int, int]:
     has_text = F.col(schema.HASH1).isNotNull() & F.col(schema.HASH2).isNotNull()
-    witness = next((name for name in ("sentence_cosine", "vector_cosine", "wmd") if name in table.columns), None)
+    witness = next((name for name in ("sentence_cosine", "vector_cosine", "wmd") if name in definition.columns), None)
     is_unknown = has_text & F.isnan(witness) if witness else F.lit(False)
     truncated, unknown = table.agg(F.count_if(schema.TRUNCATED), F.count_if(is_unknown)).collect()[0]
     return truncated, unknown

@@ -15,6 +15,7 @@ from qdup_spark.schema import SOURCE
 from qdup_spark.stages.featurize import build_table, reserved_names
 from qdup_spark.stages.score import Scored, score_pairs
 from qdup_spark.stages.train import train as train_model
+from qdup_spark.training.learners.trees import check_workers
 from qdup_spark.training.procedure import Trained, check_inputs
 from qdup_spark.training.selection import CONTEXT_FAMILIES, check_selection
 from qdup_spark.training.tracking import Tracker
@@ -58,13 +59,14 @@ def featurizing_only_what_trains(config: Config) -> Config:
 def run_pipeline(pairs: Pairs, tests: Collection[str], config: Config, output: Path | None) -> PipelineResult:
     check_inputs(pairs.inputs)
     check_selection(config)
+    check_workers(pairs.rows.sparkSession, config)
     Tracker(config.tracking)
     watch = Stopwatch()
     table = build_table(pairs, config, None, watch, output and output / FEATURES)
-    if output:
+    trained = train_model(table, config, output and output / MODEL)
+    if output:  # Only now, so that failed training leaves an earlier run as it was.
         with watch.stage("write"):
             table.save(output / FEATURES)
-    trained = train_model(table, config, output and output / MODEL)
     scored = score_pairs(trained.model, table, config, watch, prepared=trained.data)
     if tests:
         rows = scored.pairs.rows.where(F.col(SOURCE).isin(list(tests)))

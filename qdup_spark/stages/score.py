@@ -10,7 +10,6 @@ from pyspark.sql.types import DoubleType, IntegerType, StringType
 
 from qdup_spark.config import Config
 from qdup_spark.errors import UserError
-from qdup_spark.featurizing.questions import task_count
 from qdup_spark.featurizing.table import FeatureTable, TableManifest
 from qdup_spark.io.frames import quoted
 from qdup_spark.io.pairs import Pairs
@@ -19,7 +18,7 @@ from qdup_spark.schema import COMPONENT, HASH1, HASH2, LABEL, PART, PREDICTED, P
 from qdup_spark.serving.examples import Examples
 from qdup_spark.serving.model import Model
 from qdup_spark.serving.parts import GRAPH, TEXT, Stack
-from qdup_spark.spark import materialize
+from qdup_spark.spark import materialize, task_count
 from qdup_spark.stages.featurize import PairInput, build_table, read, settings_for
 from qdup_spark.training.context import graph_fingerprint, tied_shares, with_graph_context, with_stack
 from qdup_spark.training.dataset import Dataset, Output
@@ -73,7 +72,7 @@ def score_pairs(
             *(p.predictor.inputs for p in model.parts.values()),
         ]
         parts = {item.name: TEXT for item in table.manifest.inputs}
-        data = prepared or Dataset.of(table, definition, readers)
+        data = prepared if prepared and with_graph else Dataset.of(table, definition, readers)
         if with_graph:
             assert model.manifest.graph
             if prepared is None:
@@ -81,7 +80,7 @@ def score_pairs(
                 data = with_graph_context(data, model.manifest.split.seed, task_count(data.frame, table.manifest.rows))
             least = 0 if wanted == GRAPH else TIED_ENOUGH * model.manifest.graph.tied_share
             parts |= {source: GRAPH for source, share in tied_shares(data.frame).items() if share >= least}
-        stack = Stack({}) if with_graph or prepared else model.stack
+        stack = Stack({}) if with_graph else model.stack
         scores = _predict(model, stack, data, parts, config)
         own = table.pairs.rows
         rows = own.join(scores, [SOURCE, SOURCE_ROW], "inner").select(

@@ -13,7 +13,7 @@ from qdup_spark.errors import UserError
 from qdup_spark.featurizing.table import FeatureTable
 from qdup_spark.progress import Stopwatch, log
 from qdup_spark.serving.parts import GRAPH, TEXT
-from qdup_spark.training.fitting import Round, calibrate, part_inputs
+from qdup_spark.training.fitting import Round, part_inputs
 from qdup_spark.training.learners.trees import default_depth
 from qdup_spark.training.metrics import log_loss
 from qdup_spark.training.procedure import prepare
@@ -61,7 +61,7 @@ def tune(table: FeatureTable, config: Config | None = None, minutes: float = 10,
     def validation_loss(settings: Config) -> float:
         predictors = {name: prepared.fit(kind, inputs, settings).predictor for name, (kind, inputs) in parts.items()}
         rows = prepared.predict(predictors, VALIDATION)
-        fitted = [calibrate(name, predictor, rows, None) for name, predictor in predictors.items()]
+        fitted = [prepared.calibrate(name, predictor, rows, settings) for name, predictor in predictors.items()]
         losses = [log_loss(p.validation_labels, p.calibration.probabilities(p.validation_margins)) for p in fitted]
         return sum(losses) / len(losses)
 

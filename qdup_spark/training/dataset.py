@@ -16,12 +16,12 @@ from scipy import sparse
 
 from qdup_spark.features.definition import Definition
 from qdup_spark.featurizing.embeddings import EMBEDDING1, EMBEDDING2, as_matrix, with_embeddings
-from qdup_spark.featurizing.questions import task_count
 from qdup_spark.featurizing.shipped import ShippedFeaturizer
 from qdup_spark.featurizing.table import FeatureTable
 from qdup_spark.schema import COMPONENT, PAIR_COLUMNS, QUESTION1, QUESTION2
 from qdup_spark.serving.examples import Examples, Matrix
 from qdup_spark.serving.predictors import Inputs
+from qdup_spark.spark import task_count
 from qdup_spark.text.encoder import ENCODER
 
 DENSE = "dense"

@@ -1,5 +1,6 @@
 """One round of training: a split, the stack's first level, then the parts."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,15 +11,15 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import FloatType
 
 from qdup_spark.config import Config
+from qdup_spark.config.training import ModelSettings
 from qdup_spark.errors import UserError
-from qdup_spark.featurizing.questions import task_count
 from qdup_spark.progress import Stopwatch
 from qdup_spark.schema import LABEL, QUESTION1, QUESTION2
 from qdup_spark.serving.decision import Calibration, choose_threshold
 from qdup_spark.serving.model import SplitPlan
 from qdup_spark.serving.parts import GRAPH, TEXT, Part, Stack
 from qdup_spark.serving.predictors import Inputs, Predictor
-from qdup_spark.spark import in_parallel
+from qdup_spark.spark import in_parallel, task_count
 from qdup_spark.spark.frames import collect_arrow
 from qdup_spark.training import learners
 from qdup_spark.training.context import with_graph_context, with_stack
@@ -41,14 +42,19 @@ def first_level_inputs(selection: Selection, config: Config) -> dict[str, Inputs
 
 def part_inputs(selection: Selection, config: Config) -> dict[str, tuple[str, Inputs]]:
     """Each part's learner, and what it reads. `GRAPH_ALONE` only shows how much the sampling gives away."""
-    kind: str = config.model.kind
-    extra, families = config.model.extra, list(selection.families)
-    text = selection.text_columns + Stack({name: [] for name in first_level_inputs(selection, config)}).columns
-    if kind == "stack":
-        kind, extra = "xgboost", "none"
-    parts = {TEXT: (kind, learners.inputs_of(kind, text, families, extra))}
+    stacked = Stack({name: [] for name in first_level_inputs(selection, config)}).columns
+    text = selection.text_columns + stacked
+
+    def learner(columns: list[str]) -> tuple[str, Inputs]:
+        if config.model.kind == "stack":
+            cosine = ["sentence_cosine"] if "sentence_cosine" in columns else []
+            return "xgboost", Inputs(columns=tuple(columns), start=(*stacked, *cosine))
+        kind = config.model.kind
+        return kind, learners.inputs_of(kind, columns, list(selection.families), config.model.extra)
+
+    parts = {TEXT: learner(text)}
     if selection.graph_columns:
-        parts[GRAPH] = kind, learners.inputs_of(kind, text + selection.graph_columns, families, extra)
+        parts[GRAPH] = learner(text + selection.graph_columns)
     if "graph" in selection.families:
         parts[GRAPH_ALONE] = "xgboost", Inputs(columns=selection.families["graph"])
     return parts
@@ -76,11 +82,19 @@ class Round:
                 data = with_stack(data, stack)
         if selection.graph_columns:
             with watch.stage("links and neighbourhood"):
-                data = with_graph_context(data, plan.seed, task_count(data.frame, sum(counts[TRAIN])))
+                data = with_graph_context(data, plan.seed, task_count(data.frame, data.frame.count()))
         return cls(data, stack, counts)
 
     def fit(self, kind: str, inputs: Inputs, config: Config) -> Fitted:
         return learners.fit(kind, _task(self.data, self.counts, inputs, config))
+
+    def calibrate(self, name: str, predictor: Predictor, validation: pd.DataFrame, config: Config) -> Part:
+        margins, labels = validation[f"margin_{name}"].to_numpy(np.float32), validation[LABEL].to_numpy(np.int8)
+        keep_others, keep_duplicates, weight = _balance(self.counts, config.model)
+        calibration = Calibration.fit(margins, labels, -math.log(weight * keep_duplicates / keep_others))
+        precision = None if name == GRAPH_ALONE else config.model.precision
+        threshold = choose_threshold(calibration.probabilities(margins), labels, precision)
+        return Part(predictor, calibration, threshold, margins, labels)
 
     def predict(self, predictors: dict[str, Predictor], split: str, details: bool = False) -> pd.DataFrame:
         """One side's labels and each predictor's margins; with `details`, also its features and questions' starts."""
@@ -98,13 +112,6 @@ class Round:
             return pd.DataFrame(table.to_pandas())
         features = pd.DataFrame(matrix_of(table[DENSE].combine_chunks()), columns=list(self.data.columns))
         return pd.concat([pd.DataFrame(table.drop_columns(DENSE).to_pandas()), features], axis=1)
-
-
-def calibrate(name: str, predictor: Predictor, validation: pd.DataFrame, precision: float | None) -> Part:
-    margins, labels = validation[f"margin_{name}"].to_numpy(np.float32), validation[LABEL].to_numpy(np.int8)
-    calibration = Calibration.fit(margins, labels)
-    threshold = choose_threshold(calibration.probabilities(margins), labels, precision)
-    return Part(predictor, calibration, 1.0 if threshold is None else threshold, margins, labels)
 
 
 def _count_sides(rows: DataFrame, plan: SplitPlan) -> dict[str, tuple[int, int]]:
@@ -143,29 +150,31 @@ def _fit_folds(
         return [fold.predictor for fold in fitted]
 
 
+def _balance(counts: dict[str, tuple[int, int]], settings: ModelSettings) -> tuple[float, float, float]:
+    """The shares of non-duplicates and of duplicates that training keeps, and a duplicate's weight."""
+    others, duplicates = counts[TRAIN]
+    surplus = 1 if settings.resample is None else duplicates / others * (1 - settings.resample) / settings.resample
+    keep_others, keep_duplicates = min(1, surplus), min(1, 1 / surplus)
+    balancing = others * keep_others / (duplicates * keep_duplicates)
+    return keep_others, keep_duplicates, balancing if settings.class_weight == "balanced" else settings.class_weight
+
+
 def _task(
     data: Dataset, counts: dict[str, tuple[int, int]], inputs: Inputs, config: Config, share: float = 1, fold: int = -1
 ) -> Task:
     """Resamples and weighs the training rows. Validation rows stay as they are, so calibration undoes both."""
     settings, is_duplicate = config.model, F.col(LABEL) == 1
-    others, duplicates = map(float, counts[TRAIN])
-    is_kept = (
-        F.least(F.length(QUESTION1), F.length(QUESTION2)) >= settings.min_characters
-        if settings.min_characters
-        else F.lit(True)
-    )
+    keep_others, keep_duplicates, weight = _balance(counts, settings)
+    is_kept = F.lit(True)
+    if settings.min_characters:
+        is_kept &= F.least(F.length(QUESTION1), F.length(QUESTION2)) >= settings.min_characters
     if settings.resample is not None:
-        surplus = duplicates / others * (1 - settings.resample) / settings.resample
-        keep_others, keep_duplicates = min(1, surplus), min(1, 1 / surplus)
         is_kept &= pair_draw(config.seed, purpose=2) < F.when(is_duplicate, keep_duplicates).otherwise(keep_others)
-        others, duplicates = others * keep_others, duplicates * keep_duplicates
-    weight = others / duplicates if settings.class_weight == "balanced" else settings.class_weight
+    expected = (counts[TRAIN][0] * keep_others + counts[TRAIN][1] * keep_duplicates) * share
     is_training = F.col(SPLIT) == TRAIN
     rows = data.frame.where((is_training & is_kept) | (F.col(SPLIT) == VALIDATION))
     is_thinned = settings.min_characters or settings.resample is not None
     if is_thinned and rows.where(is_training).select(LABEL).distinct().count() < 2:
         raise UserError("model.min_characters or model.resample leaves too few training rows. Relax it.")
     rows = rows.withColumn(WEIGHT, F.when(is_training & is_duplicate, weight).otherwise(1.0))
-    return Task(
-        data.on(rows), max(1, round((others + duplicates) * share)), inputs, config, (config.seed + fold + 1) % 2**31
-    )
+    return Task(data.on(rows), max(1, round(expected)), inputs, config, (config.seed + fold + 1) % 2**31)

@@ -12,7 +12,7 @@ from qdup_spark.errors import UserError
 from qdup_spark.featurizing.table import FeatureTable
 from qdup_spark.graph.stage import component_ids, with_graph_features
 from qdup_spark.io.pairs import InputInfo
-from qdup_spark.progress import Stopwatch, log
+from qdup_spark.progress import Stopwatch
 from qdup_spark.schema import COMPONENT, HASH1, HASH2, LABEL
 from qdup_spark.serving.model import GraphRecord, Model, ModelManifest, SplitPlan
 from qdup_spark.serving.parts import GRAPH, Part
@@ -20,7 +20,8 @@ from qdup_spark.spark import apply_settings, materialize
 from qdup_spark.training.context import TIED, graph_fingerprint
 from qdup_spark.training.dataset import Dataset
 from qdup_spark.training.evaluation import Evaluation
-from qdup_spark.training.fitting import GRAPH_ALONE, Round, calibrate, first_level_inputs, part_inputs
+from qdup_spark.training.fitting import GRAPH_ALONE, Round, first_level_inputs, part_inputs
+from qdup_spark.training.learners.trees import check_workers
 from qdup_spark.training.selection import Selection, select
 from qdup_spark.training.splits import SPLIT, TEST, TRAIN, VALIDATION, plan_splits
 
@@ -51,9 +52,7 @@ def fit_model(table: FeatureTable, config: Config, watch: Stopwatch) -> Trained:
         with watch.stage("calibrate and measure"):
             predictors = {name: result.predictor for name, result in fitted.items()}
             validation = current.predict(predictors, VALIDATION, details=True)
-            parts = {
-                name: calibrate(name, model, validation, config.model.precision) for name, model in predictors.items()
-            }
+            parts = {name: current.calibrate(name, model, validation, config) for name, model in predictors.items()}
             if plan.test_share:
                 held_out.append(_decide(current.predict(predictors, TEST, details=True), parts))
     rows = pd.concat(held_out, ignore_index=True)
@@ -67,12 +66,6 @@ def fit_model(table: FeatureTable, config: Config, watch: Stopwatch) -> Trained:
         sizes={side: sum(counts) for side, counts in current.counts.items()} | {TEST: len(rows)},
     )
     parts.pop(GRAPH_ALONE, None)
-    for name in (name for name, part in parts.items() if part.threshold == 1):
-        log.warning(
-            "No threshold gives the %s part a precision of %s, so it calls nothing a duplicate.",
-            name,
-            config.model.precision,
-        )
     manifest = ModelManifest(
         kind=config.model.kind,
         definition=selection.definition,
@@ -108,6 +101,8 @@ def check_inputs(inputs: Sequence[InputInfo]) -> None:
 def prepare(table: FeatureTable, config: Config, watch: Stopwatch) -> tuple[Selection, Dataset, list[SplitPlan]]:
     """What all rounds share."""
     apply_settings(table.rows.sparkSession, config.spark)
+    check_workers(table.rows.sparkSession, config)
+    table.manifest.definition.warn_of_overruled(config, "feature table")
     selection = select(table.manifest.definition, config)
     selection.definition.require_current("The feature table")
     labelled, duplicates = table.rows.agg(F.count(LABEL), F.sum(LABEL)).collect()[0]

@@ -13,6 +13,10 @@ from qdup_spark.text.vectors import VECTORS
 
 CONTEXT_FAMILIES = {family.name: tuple(family.columns) for family in (known_links.FAMILY, neighbourhood.FAMILY)}
 GRAPH_FAMILIES = ("graph", *CONTEXT_FAMILIES)
+_NEEDS = {
+    "known_links": "the graph family, and a split that is not question-disjoint",
+    "neighbourhood": "the graph family, a text family and model.kind=stack",
+}
 
 
 @dataclass(frozen=True)
@@ -38,20 +42,17 @@ def select(definition: Definition, config: Config) -> Selection:
             raise UserError(f"The table lacks the family '{missing[0]}'. Featurize with the same settings.")
         definition = definition.model_copy(update={"families": {n: definition.families[n] for n in config.families}})
     offered = {name: record.columns for name, record in definition.families.items()}
-    if "graph" in offered:
-        offered |= {
-            name: columns
-            for name, columns in CONTEXT_FAMILIES.items()
-            if name != "neighbourhood" or settings.kind == "stack"
-        }
+    # A question-disjoint split hides all labels around a held-out pair, which training would never have seen.
+    if "graph" in offered and config.split.kind != "question_disjoint":
+        offered["known_links"] = CONTEXT_FAMILIES["known_links"]
+    if "graph" in offered and settings.kind == "stack":
+        offered["neighbourhood"] = CONTEXT_FAMILIES["neighbourhood"]
     for name in settings.families:
         if name not in offered and name != "stack":
-            needs = (
-                " (it needs the graph family; neighbourhood needs model.kind=stack too)"
-                if name in CONTEXT_FAMILIES
-                else ""
-            )
+            needs = f" (it needs {_NEEDS[name]})" if name in _NEEDS else ""
             raise UserError(f"The table offers no family '{name}'{needs}. It offers: {', '.join(offered)}.")
+    if "stack" in settings.drop:
+        raise UserError("To train without the stack, use --set model.kind=xgboost.")
     names = [*offered, *(column for columns in offered.values() for column in columns)]
     for pattern in settings.drop:
         if not any(fnmatchcase(name, pattern) for name in names):
@@ -64,6 +65,8 @@ def select(definition: Definition, config: Config) -> Selection:
     if not is_kept("graph"):  # Whoever drops the graph means all that is derived from it.
         wanted = [name for name in wanted if name not in CONTEXT_FAMILIES]
     families = {name: kept for name in wanted if (kept := tuple(filter(is_kept, offered[name])))}
+    if families.keys() <= set(GRAPH_FAMILIES) and families.pop("neighbourhood", ()) and settings.families:
+        raise UserError(f"The family neighbourhood needs {_NEEDS['neighbourhood']}.")
     if not families:
         raise UserError("No column is left to train on. Check --families and --drop.")
     needed = set(families) | ({"graph"} if families.keys() & CONTEXT_FAMILIES else set())
@@ -78,6 +81,8 @@ def select(definition: Definition, config: Config) -> Selection:
 
 
 def check_selection(config: Config) -> None:
-    """Finds a mistyped family or column before there is a table to choose from."""
+    """Finds a pipeline's mistakes before there is a table to choose from."""
     definition = Definition.of(config, Resources({}))
-    select(definition.model_copy(update={"digests": {need.name: "" for need in needed_resources(config)}}), config)
+    definition = definition.model_copy(update={"digests": {need.name: "" for need in needed_resources(config)}})
+    if not select(definition, config).graph_columns and config.score.part == "graph":
+        raise UserError("--part graph needs a model that is trained with the graph family.")

@@ -45,6 +45,7 @@ def qdup(capsys, tmp_path, monkeypatch):
         ("pipeline --train ones.csv --output R --label none", "No pair has a label"),
         ("pipeline --train ones.csv --output R --drop wnd", "Did you mean 'wmd'"),
         ("pipeline --train ones.csv --output R --prior 17", "score.prior=17"),
+        ("pipeline --train ones.csv --output R --drop graph --part graph", "--part graph needs"),
         ("train --features . --output M", "not a feature table"),
         ("score --model nowhere --input ones.csv --output p.csv", "does not exist"),
         ("score --model runs:/0123/model --input ones.csv --output p.csv", "MLflow"),
@@ -66,7 +67,7 @@ def test_a_mistake_is_one_line_before_spark_starts(qdup, tmp_path, monkeypatch, 
 def test_a_pipeline_never_reads_the_test_labels_and_can_be_run_again(spark, qdup, tmp_path):
     test = read_example("train")[:20].rename(columns={"id": "Ticket"})
     predictions = []
-    for labels in (test.is_duplicate, 1 - test.is_duplicate):
+    for labels in (test.is_duplicate, -1 - test.is_duplicate):
         test.assign(is_duplicate=labels).to_csv("test.csv", index=False)
         said = qdup("pipeline", "--train", TRAIN, "--test", "test.csv", "--output", "run", "--sample", 300, *QUICK)
         predictions.append(pd.read_csv("run/predictions.csv"))
@@ -131,5 +132,5 @@ def test_blending_a_model_with_itself_changes_no_probability(run, qdup):
 
 def test_profile(spark, qdup):
     said = qdup("profile", "--input", TRAIN)
-    assert said.count("helpdesk_train.csv") == 1
-    assert "384" in said
+    assert "240 duplicates (40.0%) among 600 labels" in said
+    assert "384  distinct questions" in said

@@ -34,8 +34,8 @@ def test_metrics_and_thresholds(seed):
     assert (precise == (probabilities >= cuts[precisions[:-1] >= 0.9].min())).all()
 
 
-def test_a_precision_out_of_reach_has_no_threshold():
-    assert choose_threshold(np.array([0.2, 0.9]), np.array([1, 0]), 0.8) is None
+def test_a_precision_out_of_reach_calls_nothing_a_duplicate():
+    assert choose_threshold(np.array([0.2, 0.9]), np.array([1, 0]), 0.8) > 1
 
 
 def test_calibration_is_logistic_regression_on_the_margin():
@@ -54,3 +54,10 @@ def test_a_prior_calibrates_rows_resampled_to_that_share_and_keeps_the_precision
     before, after = (measure(new_labels[kept], p, p >= part.threshold) for p in (plain, shifted))
     assert after["calibration_error"] < 0.01 < 0.08 < before["calibration_error"]
     assert after["precision"] == pytest.approx(0.9, abs=0.02)
+
+
+def test_few_rows_suffice_to_undo_a_known_class_weight():
+    margins, labels = scores(4)
+    weighted = 2.5 * margins - 0.8 + np.log(7)
+    lines = [Calibration.fit(weighted[i : i + 50], labels[i : i + 50], -np.log(7)) for i in range(0, 2000, 50)]
+    assert np.mean([line.probabilities(weighted).mean() for line in lines]) == pytest.approx(labels.mean(), abs=0.015)

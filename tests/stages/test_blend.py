@@ -13,10 +13,10 @@ from sklearn.metrics import log_loss
 from qdup_spark.cli import blend as command
 from qdup_spark.config import Config
 from qdup_spark.errors import UserError
-from qdup_spark.serving.blending import Blend
 from qdup_spark.serving.model import SplitPlan
 from qdup_spark.stages.blend import never_trained_on
 from qdup_spark.stages.featurize import read
+from qdup_spark.training.blending import Blend
 from qdup_spark.training.splits import with_splits
 
 Run = Callable[..., pd.DataFrame]

@@ -29,7 +29,7 @@ def test_counts_every_flaw(spark: SparkSession) -> None:
     assert (found.lengths.median, found.lengths.most, found.degrees.median, found.degrees.most) == (6, 12_345, 2, 5)
     assert hub not in found.model_dump_json()
     lines = profile_lines(found)
-    assert lines[:2] == ["train: 8 pairs, 7 labelled, 57.1% of them duplicates", "test: 2 pairs, no labels"]
+    assert [(item.pairs, item.labelled, item.duplicates) for item in found.inputs] == [(8, 7, 4), (2, 0, 0)]
     assert "          1  pairs labelled both ways" in lines
 
 

@@ -123,6 +123,11 @@ def test_choosing_columns(run):
     ]
     assert set(narrow.definition.digests) == {"frequencies"}
     assert not chosen(run, **{"model.drop": "graph"}).graph_columns
+    assert "known_links" not in chosen(run, **{"split.kind": "question_disjoint"}).families
+    assert list(chosen(run, **{"model.drop": "length,token,stem,tfidf,fuzzy,wmd,word_vector,sentence"}).families) == [
+        "graph",
+        "known_links",
+    ]
     assert "encoder" not in select(run.table.manifest.definition, load_config("classic")).definition.digests
     with pytest.raises(UserError, match="Did you mean 'wmd_unit'"):
         chosen(run, **{"model.drop": "wmd_unti"})

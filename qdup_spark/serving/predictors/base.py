@@ -19,6 +19,8 @@ class Inputs(Record):
     terms: bool = False
     vectors: bool = False
     embeddings: bool = False
+    start: tuple[str, ...] = ()
+    """Those of the columns through which a line is fitted, for boosting to start from."""
 
     @property
     def reads_text(self) -> bool:

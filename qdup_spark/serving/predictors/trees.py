@@ -25,6 +25,14 @@ class BoostedTrees(Predictor):
             return sparse.hstack([present, examples.terms(_TERM_BUCKETS, bigrams=False)], "csr")
         return np.hstack([dense, examples.vectors]) if self.inputs.vectors else dense
 
+    def start(self, examples: Examples) -> Matrix | None:
+        """The margins that the first tree corrects. Trees alone follow a smooth score in steps, badly on few rows."""
+        if not self.inputs.start:
+            return None
+        centred = np.nan_to_num(examples.dense(self.inputs.start) - self.arrays["start_mean"])
+        margins: Matrix = (centred * self.arrays["start_weights"]).sum(axis=1) + self.arrays["start_bias"]
+        return margins
+
     @cached_property
     def booster(self) -> "Booster":
         from xgboost import Booster  # Slow to import, and most tasks never need it.
@@ -34,14 +42,17 @@ class BoostedTrees(Predictor):
     def margins(self, examples: Examples) -> Matrix:
         design = self.design(examples)
         # A split sits exactly on a training value, where another machine's rounding would send a pair the other way.
-        values = design.data if self.inputs.terms else design
+        values = design if isinstance(design, np.ndarray) else design.data
         values += np.abs(values) * _ABOVE_ROUNDING + _ABOVE_ROUNDING / 64
-        margins: Matrix = self.booster.inplace_predict(design, predict_type="margin")
+        margins: Matrix = self.booster.inplace_predict(design, predict_type="margin", base_margin=self.start(examples))
         return margins
 
     def importance(self) -> Matrix:
         gains = self.booster.get_score(importance_type="total_gain")
-        return np.array([gains.get(f"f{place}", 0) for place in range(len(self.inputs.columns))], np.float32)
+        by_column = np.array([gains.get(f"f{place}", 0) for place in range(len(self.inputs.columns))], np.float32)
+        if self.inputs.start:
+            by_column[[self.inputs.columns.index(name) for name in self.inputs.start]] += self.arrays["start_gains"]
+        return by_column
 
 
 class Forest(BoostedTrees):

@@ -9,11 +9,12 @@ from pyspark.sql.types import ArrayType, FloatType
 
 from qdup_spark.config import Config
 from qdup_spark.schema import LABEL
+from qdup_spark.serving.examples import Examples
 from qdup_spark.serving.predictors import BoostedTrees, Inputs, Linear, Predictor
-from qdup_spark.training.dataset import Dataset
+from qdup_spark.training.dataset import Dataset, Output
 from qdup_spark.training.splits import KEY, SPLIT
 
-WEIGHT, FEATURES = "weight", "features"
+WEIGHT, FEATURES, START = "weight", "features", "start"
 
 
 @dataclass(frozen=True)
@@ -41,5 +42,11 @@ def design_rows(data: Dataset, unfitted: Linear | BoostedTrees, partitions: int)
     """`FEATURES` as the predictor will build them, in partitions and an order that depend on the pairs alone."""
     kind = VectorUDT() if unfitted.inputs.terms else ArrayType(FloatType())
     carried = [KEY, LABEL, SPLIT, WEIGHT]
-    rows = data.map(lambda examples, _: [unfitted.design(examples)], {FEATURES: kind}, [unfitted.inputs], carried)
+    outputs = {FEATURES: kind} | ({START: FloatType()} if unfitted.inputs.start else {})
+
+    def build(examples: Examples, _: object) -> list[Output]:
+        start = unfitted.start(examples) if isinstance(unfitted, BoostedTrees) else None
+        return [unfitted.design(examples), *([] if start is None else [start])]
+
+    rows = data.map(build, outputs, [unfitted.inputs], carried)
     return rows.repartition(partitions, KEY).sortWithinPartitions(KEY, LABEL)

@@ -9,11 +9,10 @@ from pyspark.ml.classification import LinearSVC, LogisticRegression
 from pyspark.ml.functions import array_to_vector
 from pyspark.sql import functions as F
 
-from qdup_spark.featurizing.questions import task_count
 from qdup_spark.schema import LABEL
 from qdup_spark.serving.predictors import Linear
 from qdup_spark.serving.predictors.scaling import fit_scaling, moments
-from qdup_spark.spark import materialize
+from qdup_spark.spark import materialize, task_count
 from qdup_spark.spark.frames import collect_arrow
 from qdup_spark.training.dataset import Block, Dataset, matrix_of, to_arrow
 from qdup_spark.training.learners.base import FEATURES, WEIGHT, Fitted, Task, design_rows

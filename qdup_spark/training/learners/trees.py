@@ -5,26 +5,31 @@ import math
 from typing import Any
 
 import numpy as np
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from qdup_spark.config import Config
 from qdup_spark.errors import UserError
 from qdup_spark.schema import LABEL
 from qdup_spark.serving.predictors import BoostedTrees, Forest
 from qdup_spark.serving.predictors.base import Arrays
 from qdup_spark.spark import materialize, task_slots
-from qdup_spark.training.learners.base import FEATURES, WEIGHT, Fitted, Task, design_rows
-from qdup_spark.training.splits import SPLIT, TRAIN, VALIDATION
+from qdup_spark.spark.frames import collect_arrow
+from qdup_spark.training.dataset import DENSE
+from qdup_spark.training.learners.base import FEATURES, START, WEIGHT, Fitted, Task, design_rows
+from qdup_spark.training.metrics import log_loss
+from qdup_spark.training.splits import KEY, SPLIT, TRAIN, VALIDATION, pair_draw
 
 _ROWS_PER_WORKER = 50_000
+_START_ROWS = 100_000
 _STOPS = "is_validation"
 
 
 def fit_boosting(task: Task) -> Fitted:
     from xgboost.spark import SparkXGBClassifier
 
-    settings = task.config.xgboost
-    rows, shared = _prepare(task)
+    settings, start = task.config.xgboost, _fit_start(task) if task.inputs.start else {}
+    rows, shared = _prepare(task, start)
     model = SparkXGBClassifier(
         validation_indicator_col=_STOPS,
         n_estimators=settings.rounds,
@@ -45,7 +50,7 @@ def fit_boosting(task: Task) -> Fitted:
         "validation": summary.validation_objective_history["logloss"],
     }
     # A bare booster predicts with all its trees, so those after the best round are cut off.
-    return Fitted(BoostedTrees(task.inputs, _arrays(booster[: booster.best_iteration + 1])), curves)
+    return Fitted(BoostedTrees(task.inputs, start | _arrays(booster[: booster.best_iteration + 1])), curves)
 
 
 def fit_forest(task: Task) -> Fitted:
@@ -53,7 +58,7 @@ def fit_forest(task: Task) -> Fitted:
     from xgboost.spark import SparkXGBRegressor
 
     settings = task.config.random_forest
-    rows, shared = _prepare(task)
+    rows, shared = _prepare(task, {})
     model = SparkXGBRegressor(
         n_estimators=1,
         num_parallel_tree=settings.trees,
@@ -68,16 +73,39 @@ def fit_forest(task: Task) -> Fitted:
     return Fitted(Forest(task.inputs, _arrays(model.get_booster())))
 
 
+def check_workers(spark: SparkSession, config: Config) -> None:
+    if (workers := config.xgboost.workers or 1) > (slots := task_slots(spark)):
+        raise UserError(f"xgboost.workers={workers}, but Spark has {slots} task slots and all workers run at once.")
+
+
 def default_depth(rows: int) -> int:
     """Deep trees memorise a small table."""
     return int(np.clip(round(math.log(max(rows, 1) / 100, 3.2)), 2, 7))
 
 
-def _prepare(task: Task) -> tuple[DataFrame, dict[str, Any]]:
+def _fit_start(task: Task) -> Arrays:
+    """Logistic regression on a few columns, for which a bounded sample is plenty."""
+    from sklearn.linear_model import LogisticRegression
+
+    names = list(task.inputs.start)
+    is_drawn = (F.col(SPLIT) == TRAIN) & (pair_draw(task.seed, purpose=3) < _START_ROWS / task.rows)
+    values = [F.col(DENSE)[task.data.columns.index(name)].alias(name) for name in names]
+    sample = collect_arrow(task.data.frame.where(is_drawn).select(KEY, LABEL, WEIGHT, *values)).to_pandas()
+    sample = sample.sort_values([KEY, LABEL])
+    mean, spread = sample[names].mean().fillna(0), sample[names].std().fillna(0).clip(lower=1e-3)
+    scaled, labels = ((sample[names] - mean) / spread).fillna(0).to_numpy(), sample[LABEL].to_numpy()
+    line = LogisticRegression(C=10).fit(scaled, labels, sample[WEIGHT])
+    # In the unit of a split's gain, twice the loss saved, and shared out by the size of the weights.
+    saved = log_loss(labels, np.full(len(labels), labels.mean())) - log_loss(labels, line.predict_proba(scaled)[:, 1])
+    sizes = np.abs(line.coef_[0])
+    gains = 2 * max(saved, 0) * task.rows * sizes / (sizes.sum() or 1)
+    arrays = {"mean": mean, "weights": line.coef_[0] / spread, "bias": line.intercept_, "gains": gains}
+    return {f"start_{name}": np.asarray(array, np.float32) for name, array in arrays.items()}
+
+
+def _prepare(task: Task, start: Arrays) -> tuple[DataFrame, dict[str, Any]]:
     slots = task_slots(task.data.frame.sparkSession)
     workers = task.config.xgboost.workers or min(slots, max(2, task.rows // _ROWS_PER_WORKER))
-    if workers > slots:
-        raise UserError(f"xgboost.workers={workers}, but Spark has {slots} task slots and all workers run at once.")
     logging.getLogger("XGBoost-PySpark").setLevel(logging.ERROR)
     shared: dict[str, Any] = {
         "features_col": FEATURES,
@@ -89,9 +117,11 @@ def _prepare(task: Task) -> tuple[DataFrame, dict[str, Any]]:
         "verbosity": 0,
         "verbose": False,
     }
+    if start:
+        shared["base_margin_col"] = START
     if task.inputs.terms:
         shared |= {"enable_sparse_data_optim": True, "missing": 0.0}
-    return materialize(design_rows(task.data, BoostedTrees(task.inputs, {}), workers)), shared
+    return materialize(design_rows(task.data, BoostedTrees(task.inputs, start), workers)), shared
 
 
 def _arrays(booster: Any) -> Arrays:

@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from scipy.stats import rankdata
 
 from qdup_spark.errors import UserError, unknown
-from qdup_spark.serving.decision import Calibration, choose_threshold
+from qdup_spark.serving.decision import Calibration, for_population
 from qdup_spark.text.ragged import Floats
 from qdup_spark.training.metrics import log_loss
 
@@ -70,11 +70,9 @@ class Blend:
         self, probabilities: Floats, labels: NDArray[Any], precision: float | None = None, prior: float | None = None
     ) -> "Blend":
         """Also chooses the threshold, as training does. `prior` is the share of duplicates in the rows to blend."""
-        margins, share = _margins(self.values(probabilities)), float(labels.mean())
-        calibration = Calibration.fit(margins, labels).shifted(share, prior or share)
-        weight = float(np.exp(logit(prior or share) - logit(share)))
-        threshold = choose_threshold(calibration.probabilities(margins), labels, precision, weight)
-        return replace(self, calibration=calibration, threshold=1.0 if threshold is None else threshold)
+        margins = _margins(self.values(probabilities))
+        calibration, threshold = for_population(Calibration.fit(margins, labels), margins, labels, precision, prior)
+        return replace(self, calibration=calibration, threshold=threshold)
 
     def _terms(self, probabilities: Floats) -> Floats:
         if self.method == "rank":
