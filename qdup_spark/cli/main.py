@@ -1,5 +1,6 @@
 """The entry point of `qdup` and of the scripts in `jobs/`."""
 
+import logging
 import os
 import signal
 import sys
@@ -16,12 +17,17 @@ if TYPE_CHECKING:
     from qdup_spark.config import Config
 
 FAILED, MISTAKE, INTERRUPTED = 1, 2, 130
+_STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop cleans up as Ctrl-C does.
+    for stop in _STOPS:
+        signal.signal(stop, _interrupt)
     from qdup_spark.cli.terminal import showing_progress
+
+    if not args.verbose:  # Py4J logs an interrupted call, with its traceback, to the root logger.
+        logging.getLogger().addHandler(logging.NullHandler())
 
     try:
         with warnings.catch_warnings(action=None if args.verbose else "ignore"), showing_progress():
@@ -35,10 +41,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     except Exception as error:
+        if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # Py4J reports an interrupted call as its own error.
+            return _fail("Interrupted.", INTERRUPTED)
         if args.verbose:
             raise
         return _fail(f"The run failed: {_cause(error)}\nRun again with --verbose for the details.", FAILED)
     return 0
+
+
+def _interrupt(*_: object) -> None:
+    """A scheduler's stop cleans up as Ctrl-C does, and a second signal does not break into that."""
+    for stop in _STOPS:
+        signal.signal(stop, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def _settings(args: Namespace) -> "Config":

@@ -32,8 +32,8 @@ def run(args: Namespace, config: Config) -> None:
             print_inputs(pairs.inputs, config)
             result = run_pipeline(pairs, [item.name for item in staged[len(args.train) :]], config, output)
             written = write_predictions(result.scored.pairs, output / PREDICTIONS, scratch)
-    print_features(result.table.manifest, output / FEATURES)
-    print_training(result.trained, output / MODEL)
-    print_predictions(written, result.scored.parts, output / PREDICTIONS)
+            print_features(result.table.manifest, output / FEATURES)
+            print_training(result.trained, output / MODEL)
+            print_predictions(written, result.scored, config, output / PREDICTIONS)
     if not tests:
         print("  Most of these rows were trained on, so judge the model by the held-out figures above.")

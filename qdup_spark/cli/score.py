@@ -4,9 +4,11 @@ from argparse import Namespace
 
 from qdup_spark.cli.summaries import print_flagged, print_inputs, print_predictions
 from qdup_spark.config import Config
+from qdup_spark.errors import UserError
 from qdup_spark.featurizing.table import FeatureTable, TableManifest
 from qdup_spark.io.csv_output import check_csv_output
 from qdup_spark.io.files import local_path
+from qdup_spark.io.layout import UnknownLayout
 from qdup_spark.io.pairs import Pairs, read_pairs, stage_inputs
 from qdup_spark.io.predictions import write_predictions
 from qdup_spark.io.publish import scratch_beside
@@ -24,7 +26,10 @@ def run(args: Namespace, config: Config) -> None:
     if args.features:
         TableManifest.read(local_path(args.features))
     with scratch_beside(args.output) as scratch:
-        staged = stage_inputs(args.input, config.input, scratch) if args.input else []
+        try:
+            staged = stage_inputs(args.input, config.input, scratch) if args.input else []
+        except UnknownLayout as error:
+            raise UserError(f"{error} Training read {' and '.join(model.manifest.question_columns)}.") from None
         with spark_session(config.spark, args.verbose) as spark:
             source: FeatureTable | Pairs
             if args.features:
@@ -35,5 +40,5 @@ def run(args: Namespace, config: Config) -> None:
                 print_inputs(source.inputs, config)
             scored = score_pairs(model, source, config, Stopwatch(), args.output)
             written = write_predictions(scored.pairs, args.output, scratch)
-    print_predictions(written, scored.parts, args.output)
+            print_predictions(written, scored, config, args.output)
     print_flagged(scored.table)

@@ -7,7 +7,9 @@ from qdup_spark.cli.terminal import print_table
 from qdup_spark.config import Config
 from qdup_spark.featurizing.table import TableManifest
 from qdup_spark.io.pairs import InputInfo
+from qdup_spark.schema import PREDICTED, SOURCE
 from qdup_spark.serving.parts import GRAPH, TEXT
+from qdup_spark.stages.score import Scored
 from qdup_spark.training.procedure import Trained
 from qdup_spark.training.splits import TEST
 from qdup_spark.training.tracking import REPORT
@@ -48,17 +50,36 @@ def print_features(manifest: TableManifest, output: str | Path) -> None:
 
 def print_training(trained: Trained, output: str | Path) -> None:
     evaluation = trained.evaluation
-    rows = [[f"{evaluation.sizes[TEST]:,} held-out pairs", "log loss", "accuracy", "F1", "AUC", "threshold"]]
+    rows = [
+        [
+            f"{evaluation.sizes[TEST]:,} held out",
+            "log loss",
+            "AUC",
+            "accuracy",
+            "threshold",
+            "precision",
+            "recall",
+            "F1",
+        ]
+    ]
     for part, m in evaluation.metrics.items():
-        figures = f"{m['log_loss']:.4f}", f"{m['accuracy']:.1%}", f"{m['f1']:.3f}", f"{m['auc']:.3f}"
-        rows.append([_PART_NAMES[part], *figures, f"{evaluation.thresholds[part]:.2f}"])
+        at_threshold = (f"{value:.3f}" for value in (evaluation.thresholds[part], m["precision"], m["recall"], m["f1"]))
+        rows.append(
+            [_PART_NAMES[part], f"{m['log_loss']:.4f}", f"{m['auc']:.3f}", f"{m['accuracy']:.1%}", *at_threshold]
+        )
     print(f"Model: {output} ({trained.model.manifest.kind}); report: {Path(output, REPORT)}")
-    print_table(rows, right_aligned=range(1, 6))
+    print_table(rows, right_aligned=range(1, 8))
+    print("  Accuracy is at 0.5; precision, recall and F1 are at the threshold.")
     if trained.run_id:
         print(f"MLflow: runs:/{trained.run_id}/model")
 
 
-def print_predictions(written: Sequence[InputInfo], parts: dict[str, str], output: str | Path) -> None:
-    print(f"Predictions: {output}")
+def print_predictions(written: Sequence[InputInfo], scored: Scored, config: Config, output: str | Path) -> None:
+    """Needs the Spark session."""
+    called = {row[SOURCE]: row[1] for row in scored.pairs.rows.groupBy(SOURCE).sum(PREDICTED).collect()}
+    prior = f", for a population with {config.score.prior:.1%} duplicates" if config.score.prior else ""
+    print(f"Predictions: {output}{prior}")
     for item in written:
-        print(f"  {item.name}: {item.rows:,} rows, scored by the {parts[item.name]} part")
+        part = scored.parts[item.name]
+        reach = f"{called[item.name]:,} reach its threshold of {scored.thresholds[part]:.2f}"
+        print(f"  {item.name}: {item.rows:,} rows, scored by the {part} part; {reach}")

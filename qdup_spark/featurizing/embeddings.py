@@ -93,7 +93,8 @@ def with_embeddings(pairs: DataFrame, embeddings: DataFrame, partitions: int) ->
     for key, name in ((HASH1, EMBEDDING1), (HASH2, EMBEDDING2)):
         side = embeddings.toDF(key, name, "_qdup_side_cut").repartition(partitions, key).hint("merge")
         is_cut = F.col(ENCODER_CUT) | F.coalesce("_qdup_side_cut", F.lit(False))
-        joined = pairs.repartition(partitions, key).join(side, key, "left")
+        # A join takes at least the session's shuffle partitions, which in a notebook are 200.
+        joined = pairs.repartition(partitions, key).join(side, key, "left").coalesce(partitions)
         pairs = joined.withColumn(ENCODER_CUT, is_cut).drop("_qdup_side_cut")
     return pairs
 

@@ -41,15 +41,19 @@ def expected_names(settings: InputSettings) -> list[str]:
     return [*usual, *settings.question1, *settings.question2, _named_label(settings) or ""]
 
 
+class UnknownLayout(UserError):
+    """The table has no usual header, and no option names its questions."""
+
+
 def choose_layout(table: str, names: Sequence[str], settings: InputSettings) -> Layout:
     keys = set(map(name_key, names))
     usual = next((pair for pair in _USUAL_QUESTIONS if keys >= set(map(name_key, pair[0] + pair[1]))), ([], []))
     first, second = settings.question1 or usual[0], settings.question2 or usual[1]
     if not first or not second:
         hint = " If the fields were not split, name the delimiter: --set input.delimiter=X." if len(names) == 1 else ""
-        raise UserError(
+        raise UnknownLayout(
             f"{table}: cannot tell which columns hold the two questions. Its columns are {listing(names)}. "
-            f"Name them, by name or position, with --question1 and --question2.{hint}"
+            f"Name them, by name or position, with --question1 and --question2, and any label with --label.{hint}"
         )
     question1 = tuple(_required(table, names, wanted, "--question1") for wanted in first)
     question2 = tuple(_required(table, names, wanted, "--question2") for wanted in second)

@@ -64,6 +64,8 @@ def choose_threshold(
     elif (precise := hits >= precision * (hits + misses)).any():
         best = int(np.argmax(precise))
     else:
-        log.warning("No threshold gives a precision of %s, so no pair is called a duplicate.", precision)
+        log.warning(
+            "No threshold gives a precision of %s, so nothing is a duplicate. Lower it, or use --threshold.", precision
+        )
         return NEVER
     return float(values[best] + (values[best - 1] if best else 0)) / 2  # Halfway, so that rounding flips no row.

@@ -1,13 +1,15 @@
 """Which features decided a pair: Shapley values of the text part's log odds, through the whole stack."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from scipy.special import logit
 
+from qdup_spark.config.training import ScoreSettings
 from qdup_spark.features.batch import PairBatch
 from qdup_spark.serving.examples import Examples
-from qdup_spark.serving.model import Model
+from qdup_spark.serving.model import Model, load_model
 from qdup_spark.serving.parts import TEXT
 
 WORDING = "(wording)"
@@ -34,9 +36,10 @@ class Explanation:
     """
 
 
-def explain(model: Model, first: str, second: str) -> Explanation:
+def explain(model: Model | str | Path, first: str, second: str) -> Explanation:
     """Moves the features from typical to actual one at a time, in random orders, and averages each one's step."""
-    part, columns = model.parts[TEXT], list(model.manifest.typical)
+    model = load_model(model)
+    part, columns = model.part(TEXT, ScoreSettings()), list(model.manifest.typical)
     (pair,) = model.examples([first], [second])
     actual, typical = pair.dense(columns)[0], np.array(list(model.manifest.typical.values()), np.float32)
     orders = np.random.default_rng(0).permuted(np.tile(np.arange(len(columns)), (_ORDERS, 1)), axis=1)

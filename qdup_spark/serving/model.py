@@ -67,6 +67,8 @@ class ModelManifest(Manifest):
     """What the threshold was chosen for; None for the best F1."""
     typical: dict[str, float]
     """The median of each text feature, which explanations start from."""
+    question_columns: tuple[str, str]
+    """What the first labelled input's questions were read from, as options would name it."""
     metrics: dict[str, float]
 
 
@@ -131,12 +133,18 @@ class Model:
             (files / f"{name}-validation.safetensors").write_bytes(save(rows))
 
     def part(self, name: str, settings: ScoreSettings) -> Part:
+        if name == TEXT and not self.manifest.typical:
+            raise UserError("This model has no text features, so it can score only the graph that it was trained in.")
         return self.parts[name].adjusted(settings, self.manifest.precision)
 
     def predict(self, pairs: pd.DataFrame, prior: float | None = None, threshold: float | None = None) -> pd.DataFrame:
         """The text part's `probability` and `predicted` for each row's `question1` and `question2`."""
         if missing := [name for name in (QUESTION1, QUESTION2) if name not in pairs.columns]:
-            raise UserError(f"The pairs lack the column {missing[0]}. They have: {', '.join(map(str, pairs.columns))}.")
+            read_from = " and ".join(self.manifest.question_columns)
+            raise UserError(
+                f"The pairs lack the column {missing[0]}. Training read the two questions from {read_from}; "
+                "several columns are joined by a space."
+            )
         part = self.part(TEXT, load_config(overrides={"score.prior": prior, "score.threshold": threshold}).score)
         batches = self.examples(_texts(pairs[QUESTION1]), _texts(pairs[QUESTION2]))
         probabilities = np.concatenate([[], *(part.probabilities(self.stack.extend(batch)) for batch in batches)])
@@ -166,10 +174,13 @@ def _texts(values: Iterable[object]) -> list[str]:
     return texts
 
 
-def load_model(location: str | Path) -> Model:
-    """Opens a model folder, or an MLflow URI such as `runs:/RUN_ID/model`."""
+def load_model(location: Model | str | Path) -> Model:
+    """Opens a model folder, a pipeline's folder, or an MLflow URI such as `runs:/RUN_ID/model`."""
+    if isinstance(location, Model):
+        return location
     if isinstance(location, str) and ":/" in location[2:]:
         from qdup_spark.serving.mlflow_store import download
 
         return Model.load(download(location))
-    return Model.load(Path(location).expanduser().resolve())
+    folder = Path(location).expanduser().resolve()
+    return Model.load(folder / KIND if (folder / KIND / ModelManifest.FILE).exists() else folder)

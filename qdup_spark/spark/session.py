@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -100,10 +101,15 @@ def _start(settings: SparkSettings, verbose: bool, warehouse: Path) -> SparkSess
         conf.setIfMissing(key, value)
     for key, value in _defaults(conf, warehouse).items():
         conf.setIfMissing(key, value)
+    on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         spark = SparkSession.builder.appName(_app_name(conf)).config(conf=conf).getOrCreate()
     except Py4JJavaError as error:
         raise UserError(f"Spark did not start: {_reason(error)}. Check spark.master and spark.conf.") from None
+    # PySpark's handler calls the JVM on a connection that the interrupted call may still hold.
+    signal.signal(signal.SIGINT, on_interrupt)
+    if not verbose:  # A JVM that is stopped by the same signal would make this server print a traceback.
+        spark.sparkContext._accumulatorServer.handle_error = lambda *_: None  # type: ignore[method-assign]
     spark.sparkContext.setLogLevel("INFO" if verbose else "OFF")
     if is_local(spark) and not conf.contains("spark.sql.shuffle.partitions"):
         spark.conf.set("spark.sql.shuffle.partitions", str(2 * task_slots(spark)))

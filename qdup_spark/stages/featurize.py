@@ -22,7 +22,7 @@ from qdup_spark.io.frames import quoted
 from qdup_spark.io.pairs import Pairs, as_pairs
 from qdup_spark.progress import Stopwatch
 from qdup_spark.resources import Resources
-from qdup_spark.serving.model import Model
+from qdup_spark.serving.model import Model, load_model
 from qdup_spark.spark import apply_settings, materialize, task_count
 from qdup_spark.text.encoder import ENCODER
 from qdup_spark.text.frequencies import FREQUENCIES
@@ -33,12 +33,17 @@ PairInput = DataFrame | Mapping[str, DataFrame] | Pairs
 
 
 def featurize(
-    pairs: PairInput, config: Config | None = None, *, model: Model | None = None, sample: int | None = None
+    pairs: PairInput,
+    config: Config | None = None,
+    *,
+    model: Model | str | Path | None = None,
+    sample: int | None = None,
 ) -> FeatureTable:
     """Computes the features of a DataFrame of pairs, or of several by name, which then form one graph.
 
     With `model`, its families, settings and fitted resources are used, so that it can score the table as it is.
     """
+    model = None if model is None else load_model(model)
     config = settings_for(model, config or Config())
     return build_table(read(pairs, config, sample), config, model.resources if model else None, Stopwatch())
 

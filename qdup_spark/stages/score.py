@@ -16,8 +16,8 @@ from qdup_spark.io.pairs import Pairs
 from qdup_spark.progress import Stopwatch, log
 from qdup_spark.schema import COMPONENT, HASH1, HASH2, LABEL, PART, PREDICTED, PROBABILITY, SOURCE, SOURCE_ROW
 from qdup_spark.serving.examples import Examples
-from qdup_spark.serving.model import Model
-from qdup_spark.serving.parts import GRAPH, TEXT, Stack
+from qdup_spark.serving.model import Model, load_model
+from qdup_spark.serving.parts import GRAPH, TEXT, Part, Stack
 from qdup_spark.spark import materialize, task_count
 from qdup_spark.stages.featurize import PairInput, build_table, read, settings_for
 from qdup_spark.training.context import graph_fingerprint, tied_shares, with_graph_context, with_stack
@@ -34,12 +34,14 @@ class Scored:
     """The rows as they were read, with `probability`, `predicted` and `model_part`."""
     parts: dict[str, str]
     """The part that scored each input."""
+    thresholds: dict[str, float]
+    """Of each part that was used."""
     table: TableManifest
 
 
-def score(model: Model, pairs: FeatureTable | PairInput, config: Config | None = None) -> DataFrame:
+def score(model: Model | str | Path, pairs: FeatureTable | PairInput, config: Config | None = None) -> DataFrame:
     """Each row of a feature table or of raw pairs, with `probability`, `predicted` and `model_part`."""
-    return score_pairs(model, pairs, config or Config(), Stopwatch()).pairs.rows
+    return score_pairs(load_model(model), pairs, config or Config(), Stopwatch()).pairs.rows
 
 
 def score_pairs(
@@ -81,12 +83,14 @@ def score_pairs(
             least = 0 if wanted == GRAPH else TIED_ENOUGH * model.manifest.graph.tied_share
             parts |= {source: GRAPH for source, share in tied_shares(data.frame).items() if share >= least}
         stack = Stack({}) if with_graph else model.stack
-        scores = _predict(model, stack, data, parts, config)
+        used = {name: model.part(name, config.score) for name in set(parts.values())}
+        scores = _predict(stack, used, data, parts)
         own = table.pairs.rows
         rows = own.join(scores, [SOURCE, SOURCE_ROW], "inner").select(
             *map(quoted, own.columns), PROBABILITY, PREDICTED, PART
         )
-        return Scored(Pairs(materialize(rows), table.manifest.inputs), parts, table.manifest)
+        thresholds = {name: part.threshold for name, part in used.items()}
+        return Scored(Pairs(materialize(rows), table.manifest.inputs), parts, thresholds, table.manifest)
 
 
 def check_part(model: Model, config: Config) -> None:
@@ -102,9 +106,8 @@ def _is_own_graph(model: Model, table: FeatureTable) -> bool:
     return graph_fingerprint(rows) == record.fingerprint
 
 
-def _predict(model: Model, stack: Stack, data: Dataset, part_of: dict[str, str], config: Config) -> DataFrame:
+def _predict(stack: Stack, parts: dict[str, Part], data: Dataset, part_of: dict[str, str]) -> DataFrame:
     """`stack` is empty where `data` has the stack's columns already."""
-    parts = {name: model.part(name, config.score) for name in set(part_of.values())}
 
     def predict(examples: Examples, batch: pa.RecordBatch) -> list[Output]:
         examples = stack.extend(examples)

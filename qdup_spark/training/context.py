@@ -72,7 +72,7 @@ def with_graph_context(data: Dataset, seed: int, partitions: int) -> Dataset:
     extended = data.on(joined.withColumns({TIED: is_tied, _CONTEXT: F.coalesce(_CONTEXT, undefined)})).plus(
         _CONTEXT, columns
     )
-    return extended.on(materialize(extended.frame))
+    return extended.on(materialize(extended.frame.coalesce(partitions)))
 
 
 def _context_of(rows: pa.RecordBatch, columns: list[str]) -> tuple[np.ndarray, Matrix]:

@@ -12,7 +12,7 @@ from qdup_spark.errors import UserError
 from qdup_spark.featurizing.table import FeatureTable
 from qdup_spark.graph.stage import component_ids, with_graph_features
 from qdup_spark.io.pairs import InputInfo
-from qdup_spark.progress import Stopwatch
+from qdup_spark.progress import Stopwatch, log
 from qdup_spark.schema import COMPONENT, HASH1, HASH2, LABEL
 from qdup_spark.serving.model import GraphRecord, Model, ModelManifest, SplitPlan
 from qdup_spark.serving.parts import GRAPH, Part
@@ -26,6 +26,7 @@ from qdup_spark.training.selection import Selection, select
 from qdup_spark.training.splits import SPLIT, TEST, TRAIN, VALIDATION, plan_splits
 
 FEWEST_LABELS = 50
+_PRECISION_SLACK = 0.03
 _SETTINGS = {"seed", "split", "model", "xgboost", "random_forest", "linear", "net"}
 
 
@@ -66,7 +67,12 @@ def fit_model(table: FeatureTable, config: Config, watch: Stopwatch) -> Trained:
         sizes={side: sum(counts) for side, counts in current.counts.items()} | {TEST: len(rows)},
     )
     parts.pop(GRAPH_ALONE, None)
+    for name in parts:
+        if (reached := evaluation.metrics[name]["precision"]) < (config.model.precision or 0) - _PRECISION_SLACK:
+            log.warning("The %s part's held-out precision is only %.2f. More labels would steady it.", name, reached)
+    source = next(item for item in table.manifest.inputs if item.labelled)
     manifest = ModelManifest(
+        question_columns=(",".join(source.question1), ",".join(source.question2)),
         kind=config.model.kind,
         definition=selection.definition,
         settings=flatten(config.model_dump(mode="json", include=_SETTINGS)),

@@ -18,6 +18,7 @@ QUICK = ["--families", "tfidf,fuzzy", "--set", "model.kind=logistic", "--set", "
 @pytest.fixture
 def qdup(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)  # The handlers are for a process of its own.
 
     def qdup(*arguments, code=0):
         returned = main([str(argument) for argument in arguments])

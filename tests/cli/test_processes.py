@@ -1,8 +1,10 @@
 """The jobs as whole processes, each with a JVM of its own."""
 
 import os
+import signal
 import subprocess
 import sys
+import time
 import venv
 from pathlib import Path
 
@@ -46,6 +48,21 @@ def test_bare_spark_submit_trains_exits_and_leaves_only_its_outputs(call, tmp_pa
     assert len(said.splitlines()) < 30
     assert list(pd.read_csv(tmp_path / "mön run" / "predictions.csv").columns) == ["test_id", "is_duplicate"]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mlflow.db", "mlruns", "mön run"]
+
+
+def test_two_interrupts_give_one_message_and_leave_nothing(tmp_path):
+    command = [Path(sys.executable).with_name("qdup"), "featurize", "--input", TRAIN, "--output", "F"]
+    env = {key: value for key, value in os.environ.items() if not key.startswith("PYSPARK_")}
+    process = subprocess.Popen(
+        command, cwd=tmp_path, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    )
+    assert process.stderr.readline().split()[0] == "read"
+    for _ in range(2):
+        time.sleep(0.3)
+        process.send_signal(signal.SIGINT)
+    assert process.communicate()[1] == "qdup: Interrupted.\n"
+    assert process.returncode == 130
+    assert not list(tmp_path.iterdir())
 
 
 def test_missing_java_is_one_message(call):

@@ -3,10 +3,11 @@ import pandas as pd
 import pytest
 from pyspark.sql import functions as F
 
-from qdup_spark import featurize, load_config, load_model, score
+from qdup_spark import FeatureTable, UserError, featurize, load_config, load_model, score
 from qdup_spark.io.predictions import write_predictions
 from qdup_spark.progress import Stopwatch
 from qdup_spark.stages.score import score_pairs
+from qdup_spark.training.procedure import fit_model
 from qdup_spark.training.splits import KEY, pair_key
 from tests.features.helpers import read_example
 
@@ -78,3 +79,19 @@ def test_a_kaggle_test_file_gives_a_submission_in_input_order(spark, model, tmp_
     assert list(written.columns) == ["test_id", "is_duplicate"]
     assert written.test_id.tolist() == test.test_id.tolist()
     np.testing.assert_allclose(written.is_duplicate, model.predict(test).probability, atol=1e-6)
+
+
+def test_a_model_without_text_features_refuses_new_pairs(run):
+    config = load_config(overrides={"model.families": "known_links", "model.kind": "logistic", "linear.iterations": 5})
+    with pytest.raises(UserError, match="no text features"):
+        fit_model(run.table, config, Stopwatch()).model.predict(read_example("test"))
+
+
+def test_a_session_with_sparks_own_200_partitions_gets_few_tasks(spark, run, model):
+    notebook = spark.newSession()
+    notebook.conf.set("spark.sql.shuffle.partitions", "200")
+    before = max(spark.sparkContext.statusTracker().getJobIdsForGroup(), default=-1)
+    assert score(run.folder, FeatureTable.open(notebook, run.folder / "features")).count() == 670
+    tracker = spark.sparkContext.statusTracker()
+    jobs = [tracker.getJobInfo(job) for job in tracker.getJobIdsForGroup() if job > before]
+    assert max(info.numTasks for job in jobs for stage in job.stageIds if (info := tracker.getStageInfo(stage))) < 20
