@@ -1,11 +1,11 @@
 """Makes a model folder an MLflow model. MLflow imports this module to load it."""
 
-import re
 from importlib.metadata import requires, version
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from packaging.requirements import Requirement
 
 from qdup_spark.schema import PREDICTED, PROBABILITY, QUESTION1, QUESTION2
 from qdup_spark.serving.model import Model, ModelManifest
@@ -42,6 +42,7 @@ def write_mlflow_files(folder: Path) -> None:
     add_to_model(description, loader_module=__name__, data=ModelManifest.FILE)
     description.save(str(folder / "MLmodel"))
     # The package itself is left out: on a public index, its name could be a stranger's.
-    names = [re.split(r"[^\w.-]", line)[0] for line in requires(_PACKAGE) or [] if ";" not in line]
+    declared = map(Requirement, requires(_PACKAGE) or [])
+    names = [need.name for need in declared if not need.marker or need.marker.evaluate({"extra": ""})]
     lines = [f"# Also install {_PACKAGE} {version(_PACKAGE)} or later.", *(f"{n}=={version(n)}" for n in names)]
     (folder / "requirements.txt").write_text("\n".join(lines) + "\n")

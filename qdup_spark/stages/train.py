@@ -11,7 +11,7 @@ from qdup_spark.featurizing.table import FeatureTable
 from qdup_spark.io.publish import check_output, output_path, publishing
 from qdup_spark.progress import Stopwatch
 from qdup_spark.report.page import render_report
-from qdup_spark.serving.model import KIND
+from qdup_spark.serving.model import KIND, load_model
 from qdup_spark.serving.pyfunc import write_mlflow_files
 from qdup_spark.stages.profile import profile
 from qdup_spark.training.procedure import Trained, fit_model
@@ -22,7 +22,10 @@ def train(table: FeatureTable, config: Config | None = None, output: str | Path 
     """Fits the text part and, where the table has the graph family, the graph part. The run goes to MLflow."""
     config, watch = config or Config(), Stopwatch()
     with ExitStack() as stack:
-        output = output or Path(stack.enter_context(tempfile.TemporaryDirectory()), "model")
+        is_kept, output = (
+            output is not None,
+            output or Path(stack.enter_context(tempfile.TemporaryDirectory()), "model"),
+        )
         check_output(output, KIND)
         tracker = Tracker(config.tracking)
         run = stack.enter_context(tracker.run(config.tracking.run_name))
@@ -37,4 +40,6 @@ def train(table: FeatureTable, config: Config | None = None, output: str | Path 
                 (draft / REPORT).write_text(report(), encoding="utf-8")
         with watch.stage("log to MLflow"):
             is_logged = tracker.log_training(run, table, trained, watch.seconds, output_path(output), report)
-    return replace(trained, run_id=run if is_logged else None)
+    # The saved copy outlives the Spark session, which holds the fitted resources.
+    model = load_model(output_path(output)) if is_kept else trained.model
+    return replace(trained, model=model, run_id=run if is_logged else None)

@@ -11,6 +11,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from qdup_spark import FeatureTable, load_model
+from qdup_spark.training.metrics import measure
+from qdup_spark.training.splits import with_splits
 from tests.features.helpers import ROOT, SHARED
 
 TRAIN, TEST = (str(ROOT / "examples" / f"helpdesk_{name}.csv") for name in ("train", "test"))
@@ -103,12 +106,31 @@ def test_an_installed_package_runs_from_another_folder(call, tmp_path, source):
 @pytest.mark.full
 @pytest.mark.timeout(3600)
 @pytest.mark.skipif(not SHARED.exists(), reason="needs the Quora files in ../shared")
-def test_quora_in_the_default_heap(call, tmp_path):
+def test_quora_in_the_default_heap(call, tmp_path, spark):
     train, test = (SHARED / "qqp" / f"{name}.csv.gz" for name in ("train", "test"))
-    call("spark-submit", ROOT / "jobs" / "pipeline.py", "--train", train, "--test", test, "--output", "run")
-    from qdup_spark import load_model
+    print(call("spark-submit", ROOT / "jobs" / "pipeline.py", "--train", train, "--test", test, "--output", "run"))
+    model = load_model(tmp_path / "run")
+    assert model.manifest.metrics["graph_log_loss"] < 0.155
+    assert model.manifest.metrics["text_log_loss"] < 0.235
+    assert pd.read_csv(tmp_path / "run" / "predictions.csv").test_id.tolist() == pd.read_csv(test).test_id.tolist()
 
-    metrics = load_model(tmp_path / "run" / "model").manifest.metrics
-    assert metrics["graph_log_loss"] < 0.16
-    assert metrics["text_log_loss"] < 0.235
-    assert len(pd.read_csv(tmp_path / "run" / "predictions.csv")) == 40_234
+    rows = with_splits(FeatureTable.open(spark, tmp_path / "run" / "features").rows, model.manifest.split)
+    held_out = rows.where("split = 'test'").select("question1", "question2", "is_duplicate").toPandas()
+    others, duplicates = (part for _, part in held_out.sort_values(list(held_out)).groupby("is_duplicate"))
+    rare = pd.concat([others, duplicates.sample(round(len(others) * 0.17 / 0.83), random_state=0)])
+    plain, shifted = (
+        measure(rare.is_duplicate.to_numpy(), *model.predict(rare, prior=prior).to_numpy().T) for prior in (None, 0.17)
+    )
+    print(f"At 17% duplicates, without and with the prior: {plain} {shifted}")
+    assert shifted["calibration_error"] < 0.01 < plain["calibration_error"]
+    assert shifted["log_loss"] < plain["log_loss"]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("preset", ["offline", "full"])
+def test_a_presets_model_is_whole(call, tmp_path, preset):
+    call("qdup", "pipeline", "--train", TRAIN, "--output", "run", "--config", preset, "--drop", "graph")
+    scored = pd.read_csv(tmp_path / "run" / "predictions.csv")
+    assert load_model(tmp_path / "run").predict(scored).probability.tolist() == pytest.approx(
+        scored.probability, abs=1e-5
+    )
