@@ -60,19 +60,21 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--vectors", required=True, help="word vectors that owe nothing to Quora, for one row")
     options.add_argument("--sample", type=int, default=100_000, help="pairs for the grid of learners")
+    options.add_argument("--learners", nargs="+", choices=LEARNERS, help="only these rows of the grid")
     args = options.parse_args()
     with spark_session(Config().spark) as spark:
         table = quora_table(spark, args.data, Config())
-        print_header(
-            "Log loss / accuracy / calibration error", "Held out", "Text alone", "With the graph", "Graph alone"
-        )
-        headline("Default", table, Config())
-        headline("Question-disjoint split", table, load_config(overrides={"split.kind": "question_disjoint"}))
-        classic = load_config("classic", {"vectors.path": args.vectors})
-        headline("No sentence encoder", quora_table(spark, args.data, classic), classic)
+        if not args.learners:
+            print_header(
+                "Log loss / accuracy / calibration error", "Held out", "Text alone", "With the graph", "Graph alone"
+            )
+            headline("Default", table, Config())
+            headline("Question-disjoint split", table, load_config(overrides={"split.kind": "question_disjoint"}))
+            classic = load_config("classic", {"vectors.path": args.vectors})
+            headline("No sentence encoder", quora_table(spark, args.data, classic), classic)
         print_header("Learner", *SETS)
         sample = table.sample(args.sample, seed=0)
-        for kind in LEARNERS:
+        for kind in args.learners or LEARNERS:
             # The net always reads terms, and takes no extra set; a stack is the net with XGBoost on top.
             sets = [None if kind in LEARNERS[-2:] and "model.extra" in s else s for s in SETS.values()]
             configs = [None if s is None else load_config(overrides=s | {"model.kind": kind}) for s in sets]

@@ -61,7 +61,7 @@ class BoostingSettings(Section):
     """Stops after this many trees without a better validation loss."""
     learning_rate: float = Field(default=0.06, gt=0, le=1)
     """Shrinks each tree."""
-    max_depth: int | None = Field(default=None, ge=1, le=16)
+    max_depth: int | None = Field(default=None, ge=1, le=14)
     """Unset: from 2 to 7, by the number of training rows."""
     min_child_weight: float = Field(default=5.0, ge=0)
     """The least summed curvature in a leaf."""
@@ -78,8 +78,8 @@ class BoostingSettings(Section):
 class ForestSettings(Section):
     trees: int = Field(default=100, ge=1)
     """Trees in the random forest."""
-    max_depth: int = Field(default=12, ge=1, le=20)
-    """Their greatest depth."""
+    max_depth: int = Field(default=10, ge=1, le=14)
+    """Their greatest depth. Each further level doubles a worker's memory."""
 
 
 class LinearSettings(Section):

@@ -41,6 +41,7 @@ def fit_boosting(task: Task) -> Fitted:
         subsample=settings.subsample,
         colsample_bytree=settings.colsample,
         reg_lambda=settings.l2,
+        max_bin=128,
         **shared,
     ).fit(rows.withColumn(_STOPS, F.col(SPLIT) == VALIDATION))
     booster, summary = model.get_booster(), model.training_summary
@@ -68,6 +69,7 @@ def fit_forest(task: Task) -> Fitted:
         subsample=0.632,
         colsample_bynode=0.2,
         reg_lambda=1e-5,
+        max_bin=32,  # Workers exchange a histogram per node and column, and a forest's trees have many nodes.
         **shared,
     ).fit(rows.where(F.col(SPLIT) == TRAIN))
     return Fitted(Forest(task.inputs, _arrays(model.get_booster())))
@@ -113,7 +115,6 @@ def _prepare(task: Task, start: Arrays) -> tuple[DataFrame, dict[str, Any]]:
         "weight_col": WEIGHT,
         "num_workers": workers,
         "random_state": task.seed,
-        "max_bin": 128,
         "verbosity": 0,
         "verbose": False,
     }
