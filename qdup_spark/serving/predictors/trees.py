@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from xgboost import Booster
 
 _TERM_BUCKETS = 1 << 13
+_TERM_LEVELS = 3  # Every different weight of every term would be a bin of each histogram.
 _ABOVE_ROUNDING = np.float32(2e-5)
 _NOT_QUITE_ZERO = np.float32(1e-30)  # In a sparse row, zero means missing.
 
@@ -22,7 +23,8 @@ class BoostedTrees(Predictor):
         dense = examples.dense(self.inputs.columns)
         if self.inputs.terms:
             present = sparse.csr_matrix(np.nan_to_num(np.where(dense == 0, _NOT_QUITE_ZERO, dense)))
-            return sparse.hstack([present, examples.terms(_TERM_BUCKETS, bigrams=False)], "csr")
+            terms = (examples.terms(_TERM_BUCKETS, bigrams=False) * _TERM_LEVELS).ceil()
+            return sparse.hstack([present, terms], "csr")
         return np.hstack([dense, examples.vectors]) if self.inputs.vectors else dense
 
     def start(self, examples: Examples) -> Matrix | None:

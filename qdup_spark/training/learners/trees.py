@@ -22,6 +22,7 @@ from qdup_spark.training.splits import KEY, SPLIT, TRAIN, VALIDATION, pair_draw
 
 _ROWS_PER_WORKER = 50_000
 _START_ROWS = 100_000
+_FEW_BINS = 32  # Workers exchange a histogram per node and column, which rules the time where either are many.
 _STOPS = "is_validation"
 
 
@@ -41,7 +42,7 @@ def fit_boosting(task: Task) -> Fitted:
         subsample=settings.subsample,
         colsample_bytree=settings.colsample,
         reg_lambda=settings.l2,
-        max_bin=128,
+        max_bin=_FEW_BINS if task.inputs.reads_text else 128,
         **shared,
     ).fit(rows.withColumn(_STOPS, F.col(SPLIT) == VALIDATION))
     booster, summary = model.get_booster(), model.training_summary
@@ -69,7 +70,7 @@ def fit_forest(task: Task) -> Fitted:
         subsample=0.632,
         colsample_bynode=0.2,
         reg_lambda=1e-5,
-        max_bin=32,  # Workers exchange a histogram per node and column, and a forest's trees have many nodes.
+        max_bin=_FEW_BINS,
         **shared,
     ).fit(rows.where(F.col(SPLIT) == TRAIN))
     return Fitted(Forest(task.inputs, _arrays(model.get_booster())))
