@@ -122,7 +122,8 @@ def _prepare(task: Task, start: Arrays) -> tuple[DataFrame, dict[str, Any]]:
     if start:
         shared["base_margin_col"] = START
     if task.inputs.terms:
-        shared |= {"enable_sparse_data_optim": True, "missing": 0.0}
+        # `hist` would search every column of every validation row again in each round.
+        shared |= {"enable_sparse_data_optim": True, "missing": 0.0, "tree_method": "approx"}
     return materialize(design_rows(task.data, BoostedTrees(task.inputs, start), workers)), shared
 
 
