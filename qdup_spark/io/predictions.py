@@ -29,8 +29,8 @@ def write_predictions(scored: Pairs, path: str | Path, scratch: Path) -> list[In
             for stored, given in names.items()
         ]
         columns = [*own, *map(F.col, ours)]
-    sources = [item.name for item in inputs]
-    place = F.array_position(F.array(*map(F.lit, sources)), F.col(SOURCE))
+    places = F.create_map(*(F.lit(value) for place, item in enumerate(inputs, 1) for value in (item.name, place)))
+    place = places[F.col(SOURCE)]
     rows = scored.rows.where(place > 0).select(*columns, place.alias(_ORDER[0]), F.col(SOURCE_ROW).alias(_ORDER[1]))
     write_csv(rows, path, scratch, _ORDER)
     return inputs
