@@ -23,6 +23,8 @@ class Family:
     needs: tuple[Resource[Any], ...] = ()
     version: int = 1
     """Raise it whenever a value changes, so that models and tables of another definition are not mixed."""
+    in_sample: tuple[str, ...] = ()
+    """Columns that differ on new texts just because the frequencies never counted them. Drift leaves them out."""
 
 
 def sides(name: str, meaning: str) -> dict[str, str]:

@@ -44,4 +44,5 @@ FAMILY = Family(
     },
     compute,
     needs=(FREQUENCIES,),
+    in_sample=("shared_stem_frequency", "distinct_stem_frequency"),
 )

@@ -40,4 +40,5 @@ FAMILY = Family(
     },
     compute,
     needs=(FREQUENCIES,),
+    in_sample=("shared_idf_sum", "shared_idf_top"),
 )

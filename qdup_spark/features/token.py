@@ -148,4 +148,4 @@ def _declare() -> dict[str, str]:
     }
 
 
-FAMILY = Family("token", _declare(), compute, needs=(FREQUENCIES,))
+FAMILY = Family("token", _declare(), compute, needs=(FREQUENCIES,), in_sample=("rare_shared",))

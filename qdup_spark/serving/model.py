@@ -21,15 +21,18 @@ from qdup_spark.manifest import Manifest, Record
 from qdup_spark.resources import Resources
 from qdup_spark.schema import PREDICTED, PROBABILITY, QUESTION1, QUESTION2
 from qdup_spark.serving.decision import Calibration
+from qdup_spark.serving.drift import Histogram
 from qdup_spark.serving.examples import Examples
 from qdup_spark.serving.parts import TEXT, Part, Stack
 from qdup_spark.serving.predictors import load_predictor
 from qdup_spark.serving.predictors.base import Arrays
 from qdup_spark.text.encoder import ENCODER
+from qdup_spark.text.ragged import Ints
 
 KIND = "model"
 RESOURCES = "resources"
 MAX_CHARACTERS = 2_000_000
+_SEEN = "seen.safetensors"
 
 
 class SplitPlan(Record):
@@ -57,6 +60,7 @@ class ModelManifest(Manifest):
     FILE = "model.json"
     WHAT = "a model. Make one with `qdup train`"
 
+    format_version: int = 2
     kind: str
     definition: Definition
     settings: dict[str, Any]
@@ -70,6 +74,8 @@ class ModelManifest(Manifest):
     question_columns: tuple[str, str]
     """What the first labelled input's questions were read from, as options would name it."""
     metrics: dict[str, float]
+    histograms: dict[str, Histogram]
+    """Of each text feature over the labelled pairs, which drift is measured against."""
 
 
 class _PartRecord(Record):
@@ -91,6 +97,8 @@ class Model:
     resources: Resources
     stack: Stack
     parts: dict[str, Part]
+    seen: Ints
+    """The bitmap of the pairs that it has learnt from, which `training.seen` writes and reads."""
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
@@ -108,10 +116,11 @@ class Model:
                     load_file(files / f"{name}-validation.safetensors"),
                 )
                 parts[name] = Part(predictor, record.calibration, record.threshold, rows["margins"], rows["labels"])
+            seen = load_file(files / _SEEN)["bitmap"]
             resources = Resources({name: folder / RESOURCES / name for name in manifest.definition.digests})
         except (OSError, SafetensorError) as error:
             raise UserError(f"The model {folder} is not whole: {error}. Copy all of its folder.") from None
-        return cls(manifest, resources, Stack(stack), parts)
+        return cls(manifest, resources, Stack(stack), parts, seen)
 
     def write(self, folder: Path) -> None:
         """Fills an empty folder."""
@@ -124,6 +133,7 @@ class Model:
             },
         ).write(folder)
         files = folder / "predictors"
+        (files / _SEEN).write_bytes(save({"bitmap": self.seen}))
         for name, folds in self.stack.learners.items():
             for fold, predictor in enumerate(folds):
                 predictor.save(files / f"{name}-{fold}.safetensors")

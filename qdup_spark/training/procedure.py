@@ -19,9 +19,11 @@ from qdup_spark.serving.parts import GRAPH, Part
 from qdup_spark.spark import apply_settings, materialize
 from qdup_spark.training.context import TIED, graph_fingerprint
 from qdup_spark.training.dataset import Dataset
+from qdup_spark.training.drift import describe_features
 from qdup_spark.training.evaluation import Evaluation
 from qdup_spark.training.fitting import GRAPH_ALONE, Round, first_level_inputs, part_inputs
 from qdup_spark.training.learners.trees import check_workers
+from qdup_spark.training.seen import seen_pairs
 from qdup_spark.training.selection import Selection, select
 from qdup_spark.training.splits import SPLIT, TEST, TRAIN, VALIDATION, plan_splits
 
@@ -83,8 +85,10 @@ def fit_model(table: FeatureTable, config: Config, watch: Stopwatch) -> Trained:
         metrics={
             f"{part}_{name}": value for part, figures in evaluation.metrics.items() for name, value in figures.items()
         },
+        histograms=describe_features(table, selection),
     )
-    model = Model(manifest, table.resources.only(selection.definition.digests), current.stack, parts)
+    seen = seen_pairs(current.data.frame, evaluation.sizes[TRAIN] + evaluation.sizes[VALIDATION])
+    model = Model(manifest, table.resources.only(selection.definition.digests), current.stack, parts, seen)
     return Trained(model, evaluation, current.data)
 
 

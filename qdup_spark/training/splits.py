@@ -44,19 +44,22 @@ def plan_splits(rows: DataFrame, labelled: int, config: Config) -> list[SplitPla
 def with_splits(rows: DataFrame, plan: SplitPlan) -> DataFrame:
     """Adds `KEY`, `SPLIT` and `FOLD`, which is `NO_FOLD` for all but training rows."""
     unit = F.coalesce(COMPONENT, pair_key()) if plan.by_component else pair_key()
-    test, validation, fold = (draw(unit, plan.seed + index * _SALTS) for index in range(3))
+    validation, fold = (draw(unit, plan.seed + index * _SALTS) for index in (1, 2))
     split = F.when(F.col(LABEL).isNull(), UNLABELLED)
     if plan.large_components:
         is_large = F.col(COMPONENT).isin(list(plan.large_components))
         split = split.when(is_large, TRAIN)
         fold = F.when(is_large, draw(pair_key(), plan.seed + 2 * _SALTS)).otherwise(fold)  # Or it would fill a fold.
     split = (
-        split.when((test >= plan.test_from) & (test < plan.test_from + plan.test_share), TEST)
-        .when(validation < plan.validation_share, VALIDATION)
-        .otherwise(TRAIN)
+        split.when(is_held_out(unit, plan), TEST).when(validation < plan.validation_share, VALIDATION).otherwise(TRAIN)
     )
     fold = F.when(split == TRAIN, (fold * plan.folds).cast("int")).otherwise(NO_FOLD)
     return rows.withColumns({KEY: pair_key(), SPLIT: split, FOLD: fold})
+
+
+def is_held_out(unit: Column, plan: SplitPlan) -> Column:
+    test = draw(unit, plan.seed)
+    return (test >= plan.test_from) & (test < plan.test_from + plan.test_share)
 
 
 def known_label() -> Column:
