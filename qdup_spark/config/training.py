@@ -114,5 +114,7 @@ class TrackingSettings(Section):
     """Unset: MLflow makes one up."""
     tags: tuple[Annotated[str, Field(pattern="^[^=]+=")], ...] = ()
     """The run's tags, as a list of `key=value`."""
+    register_as: str | None = Field(default=None, pattern=r"^\w[\w.-]*$")
+    """Registers the model under this name. It takes the alias `champion` if it beats the version that has it."""
     send_text: bool = False
     """Whether the report that goes to a remote tracking server may quote questions."""

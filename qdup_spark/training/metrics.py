@@ -11,8 +11,13 @@ METRICS = ("log_loss", "accuracy", "f1", "precision", "recall", "auc", "calibrat
 CALIBRATION_BINS = 10
 
 
+def log_losses(labels: NDArray[Any], probabilities: Floats) -> Floats:
+    losses: Floats = -np.log(np.where(labels == 1, probabilities, 1 - probabilities).clip(1e-15))
+    return losses
+
+
 def log_loss(labels: NDArray[Any], probabilities: Floats) -> float:
-    return float(-np.log(np.where(labels == 1, probabilities, 1 - probabilities).clip(1e-15)).mean())
+    return float(log_losses(labels, probabilities).mean())
 
 
 def measure(labels: NDArray[Any], probabilities: Floats, predicted: NDArray[Any]) -> dict[str, float]:
