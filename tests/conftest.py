@@ -10,6 +10,7 @@ from pyspark.sql import SparkSession
 from qdup_spark import FeatureTable, featurize, load_config, train
 from qdup_spark.config.spark import SparkSettings
 from qdup_spark.spark import spark_session
+from tests.cluster.servers import S3Server
 from tests.features.helpers import random_pairs, read_example
 
 
@@ -28,6 +29,15 @@ def tracking_uri(tmp_path_factory):
         patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
         patch.chdir(folder)  # Artifacts go to the working folder.
         yield uri
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """An S3 server, and its address and keys in the environment. Tests that use it carry the marker `full`."""
+    with S3Server(tmp_path_factory.mktemp("s3")) as server, pytest.MonkeyPatch.context() as patch:
+        for name, value in server.environment.items():
+            patch.setenv(name, value)
+        yield server.wait()
 
 
 @pytest.fixture(scope="session")

@@ -4,26 +4,30 @@ import logging
 import os
 import signal
 import sys
+import traceback
 import warnings
-from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING
 
-from qdup_spark.cli.parser import SETTING, build_parser
-from qdup_spark.errors import UserError
-
-if TYPE_CHECKING:
-    from qdup_spark.config import Config
+from qdup_spark.cli.parser import build_parser
+from qdup_spark.errors import Unavailable, UserError
+from qdup_spark.redaction import redact, redacted_output, remember_secrets
 
 FAILED, MISTAKE, INTERRUPTED = 1, 2, 130
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    remember_secrets(*(sys.argv if argv is None else argv))
+    with redacted_output():
+        return _run(argv)
+
+
+def _run(argv: Sequence[str] | None) -> int:
     args = build_parser().parse_args(argv)
     for stop in _STOPS:
         signal.signal(stop, _interrupt)
+    from qdup_spark.cli.options import settings_of
     from qdup_spark.cli.terminal import showing_progress
 
     if not args.verbose:  # Py4J logs an interrupted call, with its traceback, to the root logger.
@@ -31,10 +35,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     try:
         with warnings.catch_warnings(action=None if args.verbose else "ignore"), showing_progress():
-            config = _settings(args)
+            config = settings_of(args)
             import_module(f"qdup_spark.cli.{args.command}").run(args, config)
     except UserError as error:
-        return _fail(str(error), MISTAKE)
+        return _fail(str(error), exit_code(error))
     except KeyboardInterrupt:
         return _fail("Interrupted.", INTERRUPTED)
     except BrokenPipeError:  # As by `qdup features | head`.
@@ -44,9 +48,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # Py4J reports an interrupted call as its own error.
             return _fail("Interrupted.", INTERRUPTED)
         if args.verbose:
-            raise
-        return _fail(f"The run failed: {_cause(error)}\nRun again with --verbose for the details.", FAILED)
+            traceback.print_exc()
+        hint = "" if args.verbose else "\nRun again with --verbose for the details."
+        return _fail(f"The run failed: {_cause(error)}{hint}", FAILED)
     return 0
+
+
+def exit_code(error: UserError) -> int:
+    """A scheduler may retry a failed run; after a mistake that is pointless."""
+    return FAILED if isinstance(error, Unavailable) else MISTAKE
 
 
 def _interrupt(*_: object) -> None:
@@ -56,16 +66,9 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-def _settings(args: Namespace) -> "Config":
-    from qdup_spark.config.loading import load_config, parse_assignment
-
-    shortcuts = {key.removeprefix(SETTING): v for key, v in vars(args).items() if SETTING in key and v is not None}
-    return load_config(args.config, dict(map(parse_assignment, args.set)) | shortcuts)
-
-
 def _cause(error: Exception) -> str:
     """The one telling line of an error, which from Spark may hold a whole Java or Python stack."""
-    lines = [line for line in str(error).splitlines() if line.strip() and not line.startswith(("\t", " "))]
+    lines = [line for line in redact(str(error)).splitlines() if line.strip() and not line.startswith(("\t", " "))]
     named = [line for line in lines if "Error:" in line or "Exception:" in line]
     return (named[-1] if named else f"{type(error).__name__}: {lines[0] if lines else ''}")[:500]
 

@@ -2,7 +2,7 @@
 
 import re
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from qdup_spark.config.base import Names, Section
 
@@ -13,9 +13,17 @@ class SparkSettings(Section):
     conf: tuple[str, ...] = ()
     """Spark's own settings, each as `spark.key=value`: a list, or separated by commas."""
     checkpoint_dir: str | None = None
-    """On a cluster, a folder that all executors share. Intermediate results kept there survive a lost executor."""
+    """On a cluster, a folder that all executors share, for what must survive a lost one. Unset: beside the output."""
+    wait_seconds: int = Field(default=600, gt=0)
+    """How long a cluster may take to accept the job, or leave it without executors, before the run fails."""
+    s3a: bool | None = None
+    """Start Spark with the jars for S3. Unset: if an option or a setting holds an `s3a://` path."""
     graphframes_jars: Names = ()
     """The GraphFrames jars, for machines with no network. Unset: resolved from Maven once, and cached."""
+
+    def spark_conf(self) -> dict[str, str]:
+        conf = dict(entry.split("=", 1) for entry in self.conf)
+        return conf | {"spark.master": self.master} if self.master else conf
 
     @field_validator("conf", mode="before")
     @classmethod

@@ -5,16 +5,20 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import psutil
 import pyspark
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkRuntimeError
+from pyspark.find_spark_home import _find_spark_home
 from pyspark.java_gateway import launch_gateway
 
 from qdup_spark.errors import UserError
+from qdup_spark.redaction import redacting_pipe
 
 SPARK_MAJOR = int(pyspark.__version__.split(".")[0])
 SUPPORTED_JAVA = (17, 21) if SPARK_MAJOR >= 4 else (17,)
@@ -52,16 +56,39 @@ def heap_megabytes(cores: int) -> int:
     return max(1024, min(max(cores, 2) * _MEGABYTES_PER_CORE, memory * 3 // 8 >> 20))
 
 
+def spark_home() -> Path:
+    return Path(_find_spark_home())  # type: ignore[no-untyped-call]
+
+
 def start_jvm(conf: Mapping[str, str], verbose: bool) -> None:
-    """Starts the JVM, which ends with this process. Unless verbose, its output goes to a nameless temporary file."""
+    """Starts the JVM, which ends with this process."""
+    SparkContext._ensure_initialized(gateway=_launch(conf, verbose))
+
+
+@contextmanager
+def borrowed_jvm() -> Iterator[Any]:
+    """The running JVM or, while its launch line is still being worked out, a short-lived one."""
+    if SparkContext._jvm is not None:
+        yield SparkContext._jvm
+        return
+    gateway = _launch({"spark.master": "local", "spark.submit.deployMode": "client"}, verbose=False)
+    try:
+        yield gateway.jvm
+    finally:
+        gateway.close()
+        gateway.proc.communicate()  # It ends when its input does.
+
+
+def _launch(conf: Mapping[str, str], verbose: bool) -> Any:
+    """Unless verbose, the JVM's output goes to a nameless temporary file."""
     check_java()
     launch_conf = SparkConf(loadDefaults=False).setAll(list(conf.items()))
     with tempfile.TemporaryFile("a+", errors="replace") as log:
+        target = redacting_pipe() if verbose else log.fileno()
         try:
-            gateway = launch_gateway(launch_conf, None if verbose else {"stdout": log, "stderr": log})  # type: ignore[no-untyped-call]
+            return launch_gateway(launch_conf, {"stdout": target, "stderr": target})  # type: ignore[no-untyped-call]
         except PySparkRuntimeError:
             log.seek(0)
             lines = [line for line in log.read().splitlines() if not line.startswith(("\t", "WARNING"))]
             cause = " ".join(lines[-3:]) or "see its log above."
             raise UserError(f"Spark did not start: {cause} Check the settings spark.master and spark.conf.") from None
-    SparkContext._ensure_initialized(gateway=gateway)

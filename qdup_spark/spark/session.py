@@ -16,11 +16,12 @@ from pyspark.sql import SparkSession
 
 from qdup_spark.config.spark import SparkSettings
 from qdup_spark.errors import UserError
+from qdup_spark.redaction import SPARK_PATTERN, remember_secrets
 from qdup_spark.spark import java
 from qdup_spark.spark.cluster import is_local, task_slots
 from qdup_spark.spark.jars import GRAPHFRAMES_JARS_KEY
+from qdup_spark.spark.launch import ALL_CORES, PYTHON, installed_defaults, launch_additions, runs_locally
 
-_ALL_CORES = "local[*]"
 _THREAD_POOLS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -31,7 +32,7 @@ _THREAD_POOLS = (
 )
 _DEFAULTS = {
     "spark.ui.showConsoleProgress": "false",
-    "spark.sql.catalogImplementation": "in-memory",
+    "spark.redaction.regex": SPARK_PATTERN,
     "spark.sql.execution.arrow.maxRecordsPerBatch": "10000",
     "spark.sql.execution.arrow.maxBytesPerBatch": str(16 << 20),  # Spark 3.5 has no such bound, and ignores it.
     "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
@@ -40,6 +41,9 @@ _DEFAULTS = {
     # Otherwise each Column that Python builds costs several more calls into the JVM.
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
+_S3A = "spark.hadoop.fs.s3a."
+# Hadoop's own numbers multiply to many minutes of trying a store that is not there.
+_S3A_DEFAULTS = {f"{_S3A}attempts.maximum": "2", f"{_S3A}retry.limit": "4"}
 _LOCAL_DEFAULTS = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
@@ -81,12 +85,9 @@ def apply_settings(spark: SparkSession, settings: SparkSettings) -> None:
 
 
 def _start(settings: SparkSettings, verbose: bool, warehouse: Path) -> SparkSession:
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    chosen = dict(entry.split("=", 1) for entry in settings.conf)
-    if settings.master:
-        chosen["spark.master"] = settings.master
+    chosen = settings.spark_conf()
     if SparkContext._gateway is None and "PYSPARK_GATEWAY_PORT" not in os.environ:
-        java.start_jvm(_launch_conf(chosen), verbose)
+        java.start_jvm(_launch_conf(chosen, bool(settings.s3a)), verbose)
     SparkContext._ensure_initialized()
     jvm: Any = SparkContext._jvm
     version = jvm.System.getProperty("java.specification.version").removeprefix("1.")
@@ -95,12 +96,14 @@ def _start(settings: SparkSettings, verbose: bool, warehouse: Path) -> SparkSess
         _silence(jvm)
 
     conf = SparkConf()  # Holds what was given to spark-submit, which nothing here overrides.
-    if conf.get("spark.master", _ALL_CORES) == _ALL_CORES:  # spark-submit fills this in when given no master.
-        conf.setMaster(chosen.get("spark.master", _ALL_CORES))
+    if conf.get("spark.master", ALL_CORES) == ALL_CORES:  # spark-submit fills this in when given no master.
+        conf.setMaster(chosen.get("spark.master", ALL_CORES))
     for key, value in chosen.items():
         conf.setIfMissing(key, value)
-    for key, value in _defaults(conf, warehouse).items():
+    for key, value in _defaults(conf, warehouse, jvm).items():
         conf.setIfMissing(key, value)
+    remember_secrets(*map("=".join, conf.getAll()))
+    os.environ["PYSPARK_PYTHON"] = conf.get(PYTHON, os.environ.get("PYSPARK_PYTHON", sys.executable))
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         spark = SparkSession.builder.appName(_app_name(conf)).config(conf=conf).getOrCreate()
@@ -120,22 +123,33 @@ def _app_name(conf: SparkConf) -> str:
     return conf.get("spark.app.name", "pyspark-shell").replace("pyspark-shell", "qdup")
 
 
-def _launch_conf(chosen: dict[str, str]) -> dict[str, str]:
+def _launch_conf(chosen: dict[str, str], s3a: bool) -> dict[str, str]:
     """What must be known before the JVM starts."""
-    if chosen.get("spark.master", _ALL_CORES).startswith("local"):
+    conf = installed_defaults() | chosen
+    remember_secrets(*map("=".join, conf.items()))
+    if runs_locally(conf):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     return {
         "spark.driver.memory": f"{java.heap_megabytes(os.cpu_count() or 1)}m",
         "spark.driver.defaultJavaOptions": java.JVM_FLAGS,
-        **chosen,
+        # Hadoop's keys are set in the running JVM, since any user of the machine can read a command line.
+        **{key: value for key, value in chosen.items() if not key.startswith("spark.hadoop.fs.")},
+        **launch_additions(conf, s3a),
     }
 
 
-def _defaults(conf: SparkConf, warehouse: Path) -> dict[str, str]:
+def _defaults(conf: SparkConf, warehouse: Path, jvm: Any) -> dict[str, str]:
     task_cores = conf.get("spark.task.cpus", "1")
-    defaults = _DEFAULTS | {f"spark.executorEnv.{pool}": task_cores for pool in _THREAD_POOLS}
-    if conf.get("spark.master", _ALL_CORES).startswith("local"):
-        defaults |= _LOCAL_DEFAULTS | {"spark.sql.warehouse.dir": warehouse.as_uri()}
+    defaults = _DEFAULTS | _S3A_DEFAULTS | {f"spark.executorEnv.{pool}": task_cores for pool in _THREAD_POOLS}
+    if endpoint := os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"):
+        defaults |= {f"{_S3A}endpoint": endpoint, f"{_S3A}path.style.access": "true"}
+    if region := os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"):
+        defaults[f"{_S3A}endpoint.region"] = region
+    has_hive_site = jvm.Thread.currentThread().getContextClassLoader().getResource("hive-site.xml") is not None
+    uses_hive = has_hive_site or any("hive.metastore." in key for key, _ in conf.getAll())
+    defaults["spark.sql.catalogImplementation"] = "hive" if uses_hive else "in-memory"
+    if runs_locally(dict(conf.getAll())):
+        defaults |= _LOCAL_DEFAULTS | ({} if uses_hive else {"spark.sql.warehouse.dir": warehouse.as_uri()})
     return defaults
 
 
