@@ -9,11 +9,11 @@ from sklearn.metrics import roc_curve
 from qdup_spark import Config, FeatureTable, featurize, load_config
 from qdup_spark.features.sentence import unit_length
 from qdup_spark.io.pairs import read_pairs, stage_inputs
-from qdup_spark.io.publish import scratch_beside
 from qdup_spark.progress import Stopwatch
 from qdup_spark.schema import LABEL
 from qdup_spark.serving.parts import TEXT
 from qdup_spark.spark import spark_session
+from qdup_spark.storage import scratch_beside
 from qdup_spark.text.cleaning import drop_markup
 from qdup_spark.text.encoder import ENCODER
 from qdup_spark.training.metrics import measure

@@ -7,11 +7,11 @@ from pyspark.sql import SparkSession
 
 from qdup_spark import Config, FeatureTable, featurize, load_config
 from qdup_spark.io.pairs import read_pairs, stage_inputs
-from qdup_spark.io.publish import scratch_beside
 from qdup_spark.progress import Stopwatch
 from qdup_spark.schema import LABEL
 from qdup_spark.serving.parts import GRAPH
 from qdup_spark.spark import spark_session
+from qdup_spark.storage import scratch_beside
 from qdup_spark.training.fitting import Round, part_inputs
 from qdup_spark.training.metrics import log_loss
 from qdup_spark.training.procedure import fit_model, prepare

@@ -4,8 +4,6 @@ A resource folder never changes once it is built, and holds a digest of its cont
 """
 
 import os
-import shutil
-import tempfile
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +13,8 @@ import platformdirs
 import xxhash
 
 from qdup_spark.config import Config
+from qdup_spark.errors import UserError
+from qdup_spark.storage import Location, put, scratch_beside
 
 T = TypeVar("T")
 DIGEST_FILE = "digest"
@@ -38,8 +38,8 @@ def cached_folder(kind: str, key: object, build: Callable[[Path], None]) -> Path
     folder = cache_root() / kind / xxhash.xxh3_64_hexdigest(repr(key).encode())
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".building-") as parent:
-            draft = Path(parent, "draft")
+        with scratch_beside(folder) as scratch:
+            draft = Path(str(scratch), "draft")
             draft.mkdir()
             build(draft)
             seal(draft)
@@ -66,18 +66,6 @@ def digest(folder: Path) -> str:
     return (folder / DIGEST_FILE).read_text()
 
 
-def link_tree(source: Path, target: Path) -> None:
-    """Copies an unchanging folder by hard links where the disk allows, so that a large one is stored once."""
-
-    def link_or_copy(old: str, new: str) -> None:
-        try:
-            os.link(old, new)
-        except OSError:
-            shutil.copyfile(old, new)
-
-    shutil.copytree(source, target, copy_function=link_or_copy, dirs_exist_ok=True)
-
-
 _loaded: dict[str, tuple[str, Any]] = {}
 
 
@@ -96,15 +84,17 @@ class Resources:
     def only(self, names: Collection[str]) -> "Resources":
         return Resources({name: folder for name, folder in self.folders.items() if name in names})
 
-    def save(self, parent: Path) -> None:
+    def save(self, parent: Location) -> None:
         for name, folder in self.folders.items():
-            link_tree(folder, parent / name)
+            put(folder, parent / name)
 
     def __getitem__(self, resource: Resource[T]) -> T:
         name = resource.name
         if name not in self._opened:
             # Spark reuses a Python worker, so the latest resource of each name outlives the task that opened it.
             if name not in _loaded or _loaded[name][0] != self.digests[name]:
+                if digest(self.folders[name]) != self.digests[name]:
+                    raise UserError(f"{self.folders[name]} was replaced after it was opened. Open it again.")
                 _loaded[name] = (self.digests[name], resource.load(self.folders[name]))
             self._opened[name] = _loaded[name][1]
         return cast(T, self._opened[name])

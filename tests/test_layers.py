@@ -4,7 +4,19 @@ import ast
 
 from tests.features.helpers import ROOT
 
-WITHOUT_SPARK = ["errors", "redaction", "schema", "progress", "manifest", "config", "resources", "text", "features", "serving"]
+WITHOUT_SPARK = [
+    "errors",
+    "redaction",
+    "schema",
+    "progress",
+    "storage",
+    "manifest",
+    "config",
+    "resources",
+    "text",
+    "features",
+    "serving",
+]
 LAYERS = [*WITHOUT_SPARK, "spark", "io", "graph", "featurizing", "training", "report", "stages", "cli"]
 
 

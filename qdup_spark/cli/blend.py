@@ -3,7 +3,6 @@
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -19,7 +18,6 @@ from qdup_spark.io.frames import column, read_staged
 from qdup_spark.io.names import distinct, find_column, listing
 from qdup_spark.io.pairs import StagedInput, read_pairs, stage_inputs
 from qdup_spark.io.predictions import write_predictions
-from qdup_spark.io.publish import scratch_beside
 from qdup_spark.io.staging import StagedTable, stage_table
 from qdup_spark.io.tables import open_table
 from qdup_spark.progress import Stopwatch, log
@@ -29,6 +27,7 @@ from qdup_spark.spark import spark_session
 from qdup_spark.stages.blend import RANK_SCORE, Blended, blend, check_fitting_labels, never_trained_on
 from qdup_spark.stages.featurize import reserved_names
 from qdup_spark.stages.score import score_pairs
+from qdup_spark.storage import Location, scratch_beside
 from qdup_spark.training.blending import Blend
 
 
@@ -42,8 +41,8 @@ class _File:
     is_submission: bool
 
     @classmethod
-    def stage(cls, path: str, settings: InputSettings, scratch: Path) -> "_File":
-        table = open_table(path, settings.model_copy(update={"header": "yes"}))
+    def stage(cls, path: str, settings: InputSettings, scratch: Location) -> "_File":
+        table = open_table(path, settings.model_copy(update={"header": "yes"}), scratch=scratch)
         place = find_column(table.names, PROBABILITY, path)
         is_submission = place is None and table.names[1:] == [LABEL]
         if place is None and not is_submission:
@@ -61,7 +60,7 @@ class _File:
     def frame(self, spark: SparkSession) -> DataFrame:
         return read_staged(spark, self.table).toDF(*self.names, SOURCE_ROW)
 
-    def write_like(self, rows: DataFrame, path: str, scratch: Path) -> None:
+    def write_like(self, rows: DataFrame, path: str, scratch: Location) -> None:
         given = dict(zip(self.names, self.table.names, strict=True))
         given |= {PROBABILITY: LABEL if self.is_submission else PROBABILITY}
         if self.is_submission:
@@ -88,14 +87,14 @@ def _weights(text: str | None) -> list[float] | None:
         raise UserError(f"--weights takes numbers with commas between them, such as 2,1, not '{text}'.") from None
 
 
-def _stage_fit(args: Namespace, config: Config, scratch: Path) -> list[StagedInput]:
+def _stage_fit(args: Namespace, config: Config, scratch: Location) -> list[StagedInput]:
     strict = config.input.model_copy(
         update={"bad_rows": None}
     )  # Or it would overwrite the rows that --input set aside.
     return stage_inputs(args.fit, strict, scratch) if args.fit else []
 
 
-def _blend_files(args: Namespace, config: Config, weights: list[float] | None, scratch: Path) -> Blended:
+def _blend_files(args: Namespace, config: Config, weights: list[float] | None, scratch: Location) -> Blended:
     if args.input:
         raise UserError("--input goes with --model. Prediction files hold their own rows, so leave it out.")
     if args.fit and len(args.fit) != len(args.predictions):
@@ -113,7 +112,7 @@ def _blend_files(args: Namespace, config: Config, weights: list[float] | None, s
         return _write_blend(spark, files, labelled, args, config, weights, scratch)
 
 
-def _blend_models(args: Namespace, config: Config, weights: list[float] | None, scratch: Path) -> Blended:
+def _blend_models(args: Namespace, config: Config, weights: list[float] | None, scratch: Location) -> Blended:
     if not args.input:
         raise UserError("--model needs --input, the pairs to score.")
     models = {name: load_model(name) for name in args.model}
@@ -151,7 +150,7 @@ def _write_blend(
     args: Namespace,
     config: Config,
     weights: list[float] | None,
-    scratch: Path,
+    scratch: Location,
 ) -> Blended:
     predictions = {name: file.frame(spark) for name, file in files.items()}
     blended = blend(predictions, config, method=args.method, weights=weights, labelled=labelled or None)

@@ -6,11 +6,11 @@ from qdup_spark.cli.summaries import print_features, print_inputs
 from qdup_spark.config import Config
 from qdup_spark.featurizing.table import KIND
 from qdup_spark.io.pairs import read_pairs, stage_inputs
-from qdup_spark.io.publish import check_output, scratch_beside
 from qdup_spark.progress import Stopwatch
 from qdup_spark.serving.model import load_model
 from qdup_spark.spark import spark_session
-from qdup_spark.stages.featurize import build_table, reserved_names, settings_for
+from qdup_spark.stages.featurize import publish_table, reserved_names, settings_for
+from qdup_spark.storage import check_output, scratch_beside
 
 
 def run(args: Namespace, config: Config) -> None:
@@ -23,7 +23,5 @@ def run(args: Namespace, config: Config) -> None:
         with spark_session(config.spark, args.verbose) as spark:
             pairs = read_pairs(spark, staged, args.sample, config.seed, reserved)
             print_inputs(pairs.inputs, config)
-            table = build_table(pairs, config, model.resources if model else None, watch, args.output)
-            with watch.stage("write"):
-                table.save(args.output)
-    print_features(table.manifest, args.output)
+            manifest = publish_table(pairs, config, model.resources if model else None, watch, args.output)
+    print_features(manifest, args.output)

@@ -27,6 +27,7 @@ def _run(argv: Sequence[str] | None) -> int:
     args = build_parser().parse_args(argv)
     for stop in _STOPS:
         signal.signal(stop, _interrupt)
+    from qdup_spark.cli.connection import connected
     from qdup_spark.cli.options import settings_of
     from qdup_spark.cli.terminal import showing_progress
 
@@ -36,7 +37,8 @@ def _run(argv: Sequence[str] | None) -> int:
     try:
         with warnings.catch_warnings(action=None if args.verbose else "ignore"), showing_progress():
             config = settings_of(args)
-            import_module(f"qdup_spark.cli.{args.command}").run(args, config)
+            with connected(args, config):
+                import_module(f"qdup_spark.cli.{args.command}").run(args, config)
     except UserError as error:
         return _fail(str(error), exit_code(error))
     except KeyboardInterrupt:

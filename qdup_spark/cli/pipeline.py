@@ -6,20 +6,19 @@ from qdup_spark.cli.summaries import print_features, print_inputs, print_predict
 from qdup_spark.config import Config
 from qdup_spark.featurizing import table
 from qdup_spark.io.csv_output import check_csv_output
-from qdup_spark.io.files import local_path
 from qdup_spark.io.pairs import read_pairs, stage_inputs
 from qdup_spark.io.predictions import write_predictions
-from qdup_spark.io.publish import check_output, scratch_beside
 from qdup_spark.serving import model
 from qdup_spark.spark import spark_session
 from qdup_spark.stages.featurize import reserved_names
 from qdup_spark.stages.pipeline import FEATURES, MODEL, PREDICTIONS, featurizing_only_what_trains, run_pipeline
+from qdup_spark.storage import check_output, locate, scratch_beside
 from qdup_spark.training.procedure import check_labels
 from qdup_spark.training.selection import check_selection
 
 
 def run(args: Namespace, config: Config) -> None:
-    config, output, tests = featurizing_only_what_trains(config), local_path(args.output), args.test or []
+    config, output, tests = featurizing_only_what_trains(config), locate(args.output), args.test or []
     check_output(output / FEATURES, table.KIND)
     check_output(output / MODEL, model.KIND)
     check_csv_output(output / PREDICTIONS, args.train + tests)
@@ -32,8 +31,8 @@ def run(args: Namespace, config: Config) -> None:
             print_inputs(pairs.inputs, config)
             result = run_pipeline(pairs, [item.name for item in staged[len(args.train) :]], config, output)
             written = write_predictions(result.scored.pairs, output / PREDICTIONS, scratch)
-            print_features(result.table.manifest, output / FEATURES)
-            print_training(result.trained, output / MODEL)
-            print_predictions(written, result.scored, config, output / PREDICTIONS)
+            print_features(result.table.manifest, str(output / FEATURES))
+            print_training(result.trained, str(output / MODEL))
+            print_predictions(written, result.scored, config, str(output / PREDICTIONS))
     if not tests:
         print("  Most of these rows were trained on, so judge the model by the held-out figures above.")

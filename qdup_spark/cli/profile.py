@@ -2,19 +2,18 @@
 
 import tempfile
 from argparse import Namespace
-from pathlib import Path
 
 from qdup_spark.cli.summaries import print_inputs
 from qdup_spark.config import Config
 from qdup_spark.io.pairs import read_pairs, stage_inputs
-from qdup_spark.io.publish import scratch_beside
 from qdup_spark.report.profile import profile_lines
 from qdup_spark.spark import spark_session
 from qdup_spark.stages.profile import profile
+from qdup_spark.storage import locate, scratch_beside
 
 
 def run(args: Namespace, config: Config) -> None:
-    with scratch_beside(Path(args.scratch or tempfile.gettempdir(), "profile")) as scratch:
+    with scratch_beside(locate(args.scratch or tempfile.gettempdir()) / "profile") as scratch:
         staged = stage_inputs(args.input, config.input, scratch)
         with spark_session(config.spark, args.verbose) as spark:
             pairs = read_pairs(spark, staged, args.sample, config.seed)

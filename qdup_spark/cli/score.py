@@ -7,16 +7,15 @@ from qdup_spark.config import Config
 from qdup_spark.errors import UserError
 from qdup_spark.featurizing.table import FeatureTable, TableManifest
 from qdup_spark.io.csv_output import check_csv_output
-from qdup_spark.io.files import local_path
 from qdup_spark.io.layout import UnknownLayout
 from qdup_spark.io.pairs import Pairs, read_pairs, stage_inputs
 from qdup_spark.io.predictions import write_predictions
-from qdup_spark.io.publish import scratch_beside
 from qdup_spark.progress import Stopwatch
 from qdup_spark.serving.model import load_model
 from qdup_spark.spark import spark_session
 from qdup_spark.stages.featurize import reserved_names
 from qdup_spark.stages.score import check_part, score_pairs
+from qdup_spark.storage import published, scratch_beside
 
 
 def run(args: Namespace, config: Config) -> None:
@@ -24,7 +23,7 @@ def run(args: Namespace, config: Config) -> None:
     model = load_model(args.model)
     check_part(model, config)
     if args.features:
-        TableManifest.read(local_path(args.features))
+        TableManifest.read(published(args.features))
     with scratch_beside(args.output) as scratch:
         try:
             staged = stage_inputs(args.input, config.input, scratch) if args.input else []

@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from qdup_spark.cli.summaries import print_training
 from qdup_spark.config import Config
 from qdup_spark.featurizing.table import FeatureTable, TableManifest
-from qdup_spark.io.files import local_path
-from qdup_spark.io.publish import check_output
 from qdup_spark.serving.model import KIND
 from qdup_spark.spark import spark_session
 from qdup_spark.stages.train import train
+from qdup_spark.storage import check_output, published
 from qdup_spark.training.procedure import check_inputs
 from qdup_spark.training.selection import select
 
@@ -25,7 +24,7 @@ def run(args: Namespace, config: Config) -> None:
 @contextmanager
 def training_table(args: Namespace, config: Config) -> Iterator[FeatureTable]:
     """Opens `--features` in a Spark session, after the checks that need none."""
-    manifest = TableManifest.read(local_path(args.features))
+    manifest = TableManifest.read(published(args.features))
     check_inputs(manifest.inputs)
     select(manifest.definition, config)
     with spark_session(config.spark, args.verbose) as spark:

@@ -7,8 +7,9 @@ import yaml
 from qdup_spark.cli.train import training_table
 from qdup_spark.config import Config
 from qdup_spark.errors import UserError
-from qdup_spark.io.publish import output_path, scratch_beside
 from qdup_spark.stages.tune import check_tunable, tune
+from qdup_spark.storage import output_path, put_file, scratch_beside
+from qdup_spark.storage.scratch import driver_scratch
 
 _HEADING = "# Written by `qdup tune`, which replaces this file as long as this line stands.\n"
 
@@ -21,9 +22,9 @@ def run(args: Namespace, config: Config) -> None:
     with training_table(args, config) as table:
         tuned = tune(table, config, args.minutes, args.trials)
     settings = tuned.config.model_dump(mode="json", exclude_unset=True, exclude={"spark", "tracking"})
-    with scratch_beside(target) as scratch:
-        (scratch / "draft").write_text(_HEADING + yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
-        (scratch / "draft").replace(target)
+    with scratch_beside(target) as scratch, driver_scratch(scratch) as local:
+        (local / "draft").write_text(_HEADING + yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
+        put_file(local / "draft", target)
     print(
         f"Validation log loss {tuned.losses[0]:.4f} before, {min(tuned.losses):.4f} after {len(tuned.losses)} trials."
     )

@@ -34,6 +34,8 @@ class InputSettings(Section):
     """Whether the table has a row of column names. `auto` stops where it cannot tell."""
     sheet: str | None = None
     """The sheet of a workbook, by name or position. Needed where several are filled."""
+    where: str | None = None
+    """A SQL condition, such as `day >= '2027-01-01'`, that picks the rows of every `table:` input."""
     bad_rows: Annotated[str | None, AsTyped] = None
     """A CSV file to set malformed rows aside in. Unset: the first one stops the run."""
     encoding: str | None = None

@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 
 from qdup_spark.config.root import Config
 from qdup_spark.errors import UserError, unknown
+from qdup_spark.storage import is_remote, local_copy
 
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parents[1] / "presets").glob("*.yaml"))}
 
@@ -60,7 +61,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _read(source: str | Path) -> dict[str, Any]:
-    path = PRESETS.get(str(source), Path(source))
+    path = local_copy(source) if is_remote(source) else PRESETS.get(str(source), Path(source))
     if not path.is_file():
         raise UserError(f"'{source}' is neither a settings file nor a preset ({', '.join(PRESETS)}).")
     try:

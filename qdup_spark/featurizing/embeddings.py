@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
-from pathlib import Path
 from uuid import uuid4
 
 import numpy as np
@@ -18,12 +17,12 @@ from qdup_spark.features.batch import Embeddings
 from qdup_spark.features.sentence import embed
 from qdup_spark.featurizing.questions import HASH, TEXT
 from qdup_spark.featurizing.shipped import ShippedFeaturizer
-from qdup_spark.io.frames import read_path, write_path
-from qdup_spark.io.publish import output_path, scratch_beside
+from qdup_spark.io.frames import PLAIN_PARQUET, read_path, write_path
 from qdup_spark.progress import log
 from qdup_spark.resources import cache_root
 from qdup_spark.schema import HASH1, HASH2
 from qdup_spark.spark import is_local, materialize, task_count
+from qdup_spark.storage import Location, Remote, output_path, published, publishing
 from qdup_spark.text.encoder import ENCODER
 
 SCHEMA = f"{HASH} long, embedding binary, cut boolean"
@@ -32,7 +31,7 @@ _STORE_FORMAT = 1
 _TEXTS_PER_TASK = 20_000
 
 
-def store_folder(spark: SparkSession, config: Config, output: str | Path | None) -> Path:
+def store_folder(spark: SparkSession, config: Config, output: str | Location | None) -> Location:
     if config.sentence.store:
         return output_path(config.sentence.store)
     if is_local(spark):
@@ -53,13 +52,13 @@ def on_gpus_if_any(spark: SparkSession, config: Config) -> Config:
 
 
 def embed_questions(
-    questions: DataFrame, shipped: ShippedFeaturizer, store: Path, digest: str
+    questions: DataFrame, shipped: ShippedFeaturizer, store: Location, digest: str
 ) -> tuple[DataFrame, int]:
     """One row of `SCHEMA` per question, and how many of them had to be encoded."""
     folder = store / f"v{_STORE_FORMAT}-{digest}"
 
     def stored() -> DataFrame:
-        spark, parts = questions.sparkSession, [read_path(part) for part in sorted(folder.glob("batch-*"))]
+        spark, parts = questions.sparkSession, [read_path(batch) for batch in _whole_batches(folder)]
         return spark.read.schema(SCHEMA).parquet(*parts) if parts else spark.createDataFrame([], SCHEMA)
 
     def encode(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
@@ -72,19 +71,23 @@ def embed_questions(
     new = materialize(questions.join(stored().select(HASH).hint("shuffle_hash"), HASH, "anti"))
     if count := new.count():
         log.info("Encoding %s new questions", f"{count:,}")
-        batch = folder / f"batch-{uuid4().hex}"
-        with scratch_beside(batch) as scratch:
+        with publishing(folder / f"batch-{uuid4().hex}", "embeddings") as draft:
             encoded = new.repartition(task_count(new, count, _TEXTS_PER_TASK), HASH).mapInPandas(encode, SCHEMA)  # type: ignore[arg-type]
-            write_embeddings(encoded, scratch / "batch")
-            (scratch / "batch").rename(batch)
+            write_embeddings(encoded, draft)
     wanted = stored().join(questions.select(HASH).hint("shuffle_hash"), HASH, "semi")
     # Two runs at once may both have stored a text, with the same result.
     return materialize(wanted.dropDuplicates([HASH])), count
 
 
-def write_embeddings(embeddings: DataFrame, folder: Path) -> None:
-    options = {"compression": "none", "parquet.enable.dictionary": "false", "parquet.block.size": str(32 << 20)}
-    embeddings.write.options(**options).parquet(write_path(folder))
+def _whole_batches(folder: Location) -> list[Location]:
+    """A remote batch that is still being written has a folder already, but no version to point to."""
+    batches: list[Location] = list(folder.glob("batch-*"))
+    current = ((batch, published(batch)) for batch in sorted(batches, key=str))
+    return [files for batch, files in current if files != batch or not isinstance(batch, Remote)]
+
+
+def write_embeddings(embeddings: DataFrame, folder: Location) -> None:
+    embeddings.write.options(compression="none", **PLAIN_PARQUET).parquet(write_path(folder), mode="append")
 
 
 def with_embeddings(pairs: DataFrame, embeddings: DataFrame, partitions: int) -> DataFrame:

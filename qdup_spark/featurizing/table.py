@@ -1,7 +1,6 @@
 """A feature table: its rows, and all else that training needs."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -9,15 +8,14 @@ from pyspark.sql import functions as F
 from qdup_spark.errors import UserError
 from qdup_spark.features.definition import Definition
 from qdup_spark.featurizing.embeddings import SCHEMA, write_embeddings
-from qdup_spark.io.files import local_path
-from qdup_spark.io.frames import quoted, read_path, write_path
+from qdup_spark.io.frames import PLAIN_PARQUET, quoted, read_path, write_path
 from qdup_spark.io.pairs import InputInfo, Pairs
-from qdup_spark.io.publish import publishing
 from qdup_spark.manifest import Manifest
-from qdup_spark.resources import Resources
+from qdup_spark.resources import Resources, cache_root
 from qdup_spark.schema import COMPONENT, LABEL, SOURCE, SOURCE_ROW, TRUNCATED
 from qdup_spark.spark import materialize
 from qdup_spark.spark.frames import draw
+from qdup_spark.storage import Location, local_copy, published, publishing, temporary_folder
 
 KIND = "features"
 _COMPANIONS = "_qdup"  # Spark and pandas both pass over a name that starts with an underscore.
@@ -55,21 +53,26 @@ class FeatureTable:
     embeddings: DataFrame | None
 
     @classmethod
-    def open(cls, spark: SparkSession, path: str | Path) -> "FeatureTable":
-        folder = local_path(path).resolve()
+    def open(cls, spark: SparkSession, path: str | Location) -> "FeatureTable":
+        folder = published(path)
         manifest, companions = TableManifest.read(folder), folder / _COMPANIONS
         embeddings = None
         if "sentence" in manifest.definition.families:
             embeddings = spark.read.schema(SCHEMA).parquet(read_path(companions / "embeddings"))
-        return cls(
-            spark.read.parquet(read_path(folder)), manifest, Resources.open(companions / "resources"), embeddings
-        )
+        has_resources = bool(manifest.definition.digests)
+        resources = Resources.open(local_copy(companions / "resources")) if has_resources else Resources({})
+        return cls(spark.read.parquet(read_path(folder)), manifest, resources, embeddings)
 
-    def save(self, path: str | Path) -> None:
-        with publishing(path, KIND) as draft:
-            # Small row groups keep the writers, and later the readers, inside a 1 GB heap.
-            options = {"parquet.enable.dictionary": "false", "parquet.block.size": str(32 << 20)}
-            self.rows.write.options(**options).parquet(write_path(draft), mode="append")
+    def detached(self) -> "FeatureTable":
+        """A copy that no longer reads the folder that it was opened from."""
+        self.resources.save(folder := temporary_folder(cache_root()))
+        embeddings = None if self.embeddings is None else materialize(self.embeddings)
+        return FeatureTable(materialize(self.rows), self.manifest, Resources.open(folder), embeddings)
+
+    def save(self, path: str | Location, key: str | None = None) -> None:
+        """`key` stands for what the table was made from, so that a rerun can tell that it is up to date."""
+        with publishing(path, KIND, key) as draft:
+            self.rows.write.options(**PLAIN_PARQUET).parquet(write_path(draft), mode="append")
             if self.embeddings is not None:
                 write_embeddings(self.embeddings, draft / _COMPANIONS / "embeddings")
             self.resources.save(draft / _COMPANIONS / "resources")

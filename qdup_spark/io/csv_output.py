@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from pathlib import Path
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
@@ -13,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from qdup_spark.io.csv_file import check_csv_output, write_batches
+from qdup_spark.storage import Location, remove
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +22,9 @@ __all__ = ["check_csv_output", "write_csv", "write_pandas_csv"]
 _BATCH_BYTES = 8 << 20
 
 
-def write_csv(frame: DataFrame, path: str | Path, scratch: Path, order_by: Sequence[str]) -> None:
+def write_csv(
+    frame: DataFrame, path: str | Location, scratch: Location, order_by: Sequence[str], in_draft: bool = False
+) -> None:
     """Writes the rows in the order of the `order_by` columns, which are left out. Other names may repeat."""
     from pyspark.sql import functions as F
     from pyspark.sql.types import DoubleType, FloatType, IntegralType
@@ -50,25 +51,26 @@ def write_csv(frame: DataFrame, path: str | Path, scratch: Path, order_by: Seque
         frame.write.parquet(write_path(folder / "rows"))
         rows = frame.sparkSession.read.schema(frame.schema).parquet(read_path(folder / "rows"))
         (rows.orderBy(*keys) if keys else rows).select(*shown).write.parquet(write_path(folder / "sorted"))
-        write_batches(path, _part_batches(folder / "sorted"), list(shown.values()))
+        write_batches(path, _part_batches(folder / "sorted"), list(shown.values()), in_draft)
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        remove(folder)
 
 
-def _part_batches(folder: Path) -> Iterator[pa.RecordBatch]:
-    for part in sorted(folder.glob("part-*")):
-        with pq.ParquetFile(part) as file:
+def _part_batches(folder: Location) -> Iterator[pa.RecordBatch]:
+    parts: list[Location] = list(folder.glob("part-*"))
+    for part in sorted(parts, key=str):
+        with part.open("rb") as stream, pq.ParquetFile(stream, pre_buffer=False) as file:
             size = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
             rows = file.metadata.num_rows * _BATCH_BYTES // max(size, 1)
-            yield from file.iter_batches(batch_size=min(max(rows, 1), 65_536))
+            yield from file.iter_batches(batch_size=min(max(rows, 1), 65_536), use_threads=False)
 
 
-def write_pandas_csv(frames: Iterable[pd.DataFrame], path: str | Path) -> None:
+def write_pandas_csv(frames: Iterable[pd.DataFrame], path: str | Location, in_draft: bool = False) -> None:
     """As `write_csv`, with no Spark, for one or more frames that have the same columns."""
     check_csv_output(path)
     rest = iter(frames)
     first = next(rest)
-    write_batches(path, map(_pandas_batch, chain([first], rest)), [str(name) for name in first.columns])
+    write_batches(path, map(_pandas_batch, chain([first], rest)), [str(name) for name in first.columns], in_draft)
 
 
 def _pandas_batch(frame: pd.DataFrame) -> pa.RecordBatch:

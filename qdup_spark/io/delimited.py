@@ -5,7 +5,6 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 from statistics import mode
 from typing import IO, Any
 
@@ -15,6 +14,7 @@ from qdup_spark.config.input import InputSettings
 from qdup_spark.errors import UserError
 from qdup_spark.io.files import content_suffix, detect_encoding, open_text
 from qdup_spark.io.records import BadRow, Record, Reject
+from qdup_spark.storage import Location
 
 _DELIMITERS = [",", ";", "\t", "|"]
 _SAMPLE_CHARACTERS = 1 << 17
@@ -31,7 +31,7 @@ _BROKEN_QUOTES = (
 )
 
 
-def delimited_records(file: Path, settings: InputSettings, reject: Reject) -> Iterator[Record]:
+def delimited_records(file: Location, settings: InputSettings, reject: Reject) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), _row_limit(settings)))
     encoding = settings.encoding or detect_encoding(file)
     with open_text(file, encoding) as stream:
@@ -58,7 +58,7 @@ def _row_limit(settings: InputSettings) -> int:
     return max(16 * settings.max_field_characters, 1 << 20)
 
 
-def bounded_lines(file: Path, stream: IO[str], settings: InputSettings) -> Iterator[str]:
+def bounded_lines(file: Location, stream: IO[str], settings: InputSettings) -> Iterator[str]:
     limit = _row_limit(settings)
     for number, line in enumerate(iter(lambda: stream.readline(limit), ""), 1):
         if len(line) == limit:
@@ -69,7 +69,7 @@ def bounded_lines(file: Path, stream: IO[str], settings: InputSettings) -> Itera
         yield line
 
 
-def _sniff_delimiter(file: Path, sample: list[str]) -> str:
+def _sniff_delimiter(file: Location, sample: list[str]) -> str:
     whole = sample[:-1] if len(sample) > 2 else sample  # The last line may be cut.
     lines = [re.sub("[\0\ud800-\udfff]", "?", line) for line in whole if line.strip()]  # These fail the sniffer.
     # Left to itself the sniffer takes the commas of long prose for delimiters, so it only chooses among the best.
@@ -113,7 +113,7 @@ def _has_bare_quotes(lines: Iterator[str], sample: list[str]) -> bool:
     return lead > 0
 
 
-def _parse(file: Path, lines: Iterator[str], dialect: dict[str, Any], reject: Reject) -> Iterator[Record]:
+def _parse(file: Location, lines: Iterator[str], dialect: dict[str, Any], reject: Reject) -> Iterator[Record]:
     taken: list[str] = []
     again: deque[str] = deque()
 

@@ -1,8 +1,7 @@
-"""Finds the files of an input and opens them, whatever their compression and encoding."""
+"""Opens the files of an input, whatever their compression and encoding."""
 
 import bz2
 import codecs
-import glob
 import gzip
 import io
 import lzma
@@ -10,54 +9,27 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
 import charset_normalizer
 
 from qdup_spark.errors import UserError
+from qdup_spark.storage import Location
 
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DAMAGE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 _BLOCK_BYTES = 1 << 18
 
 
-def local_path(path: str | Path) -> Path:
-    text = str(path).removeprefix("file://")
-    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", text):
-        raise UserError(
-            f"{path} is not on a local or mounted file system. Copy or mount it, "
-            "or use the Python API, which takes and returns any Spark DataFrame."
-        )
-    return Path(text).expanduser()
-
-
-def input_files(path: str) -> list[Path]:
-    """The files that a file name, folder or glob stands for, with `part2` before `part10`."""
-    root = local_path(path)
-    matches = [root] if root.exists() else [Path(match) for match in glob.glob(str(root), recursive=True)]  # noqa: PTH207
-    if not matches:
-        raise UserError(f"{path} does not exist. Check the path; it is read from {Path.cwd()}.")
-    files = {file for match in matches if match == root or not _hidden(match.name) for file in _files_under(match)}
-    if not files:
-        raise UserError(f"{path} holds no files to read. Name a file, or a folder of tables.")
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
-
-
-def _files_under(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path] if path.is_file() else []
-    return [file for child in path.iterdir() if not _hidden(child.name) for file in _files_under(child)]
-
-
-def _hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     """Markers such as `_SUCCESS`, checksums, `__MACOSX` and Excel's lock files."""
     return name.startswith((".", "_", "~$"))
 
 
 @contextmanager
-def reading(file: Path | str) -> Iterator[None]:
+def reading(file: Location | str) -> Iterator[None]:
     """Reports a damaged or unreadable file as the user's to fix."""
     try:
         yield
@@ -65,17 +37,17 @@ def reading(file: Path | str) -> Iterator[None]:
         raise UserError(f"{file} cannot be read: {error}. Check that it is whole, and is what its name says.") from None
 
 
-def content_suffix(file: Path) -> str:
+def content_suffix(file: Location) -> str:
     """The suffix of the table inside any compression: `.csv` for `train.csv.gz`."""
     suffix = file.suffix.lower()
     if suffix == ".zip":
-        with reading(file), zipfile.ZipFile(file) as archive:
+        with reading(file), file.open("rb") as stored, zipfile.ZipFile(stored) as archive:
             return Path(_only_member(archive)).suffix.lower()
     return Path(file.stem).suffix.lower() if suffix in _DECOMPRESSORS else suffix
 
 
 def _only_member(archive: zipfile.ZipFile) -> str:
-    members = [item for item in archive.infolist() if not item.is_dir() and not _hidden(Path(item.filename).name)]
+    members = [item for item in archive.infolist() if not item.is_dir() and not is_hidden(Path(item.filename).name)]
     if len(members) != 1:
         names = ", ".join(member.filename for member in members[:5]) or "none"
         raise UserError(f"{archive.filename} must hold one file, but holds: {names}. Unzip it and name the table.")
@@ -85,24 +57,24 @@ def _only_member(archive: zipfile.ZipFile) -> str:
 
 
 @contextmanager
-def open_bytes(file: Path) -> Iterator[IO[bytes]]:
-    with reading(file):
+def open_bytes(file: Location) -> Iterator[IO[bytes]]:
+    with reading(file), file.open("rb") as stored:
         if file.suffix.lower() == ".zip":
-            with zipfile.ZipFile(file) as archive, archive.open(_only_member(archive)) as member:
+            with zipfile.ZipFile(stored) as archive, archive.open(_only_member(archive)) as member:
                 yield member
         else:
-            with _DECOMPRESSORS.get(file.suffix.lower(), open)(file, "rb") as stream:
+            with _DECOMPRESSORS.get(file.suffix.lower(), nullcontext)(stored) as stream:
                 yield stream
 
 
 @contextmanager
-def open_text(file: Path, encoding: str) -> Iterator[IO[str]]:
+def open_text(file: Location, encoding: str) -> Iterator[IO[str]]:
     """Undecodable bytes become lone surrogates, so that the row that holds them can be named."""
     with open_bytes(file) as stream:
         yield io.TextIOWrapper(stream, re.sub(r"(?i)^utf-?8$", "utf-8-sig", encoding), errors="surrogateescape")
 
 
-def detect_encoding(file: Path) -> str:
+def detect_encoding(file: Location) -> str:
     with open_bytes(file) as stream:
         # The first accent may come a million rows in.
         blocks = iter(lambda: stream.read(_BLOCK_BYTES), b"")

@@ -10,6 +10,10 @@ from pyspark.sql.types import ArrayType, BinaryType, DataType, MapType, StructTy
 
 from qdup_spark.io.staging import StagedTable, stored_column
 from qdup_spark.schema import SOURCE_ROW
+from qdup_spark.storage import Location
+
+PLAIN_PARQUET = {"parquet.enable.dictionary": "false", "parquet.block.size": str(32 << 20)}
+"""Options for writing. Small row groups keep the writers, and later the readers, inside a 1 GB heap."""
 
 
 def quoted(name: str) -> str:
@@ -28,13 +32,13 @@ def as_text(value: Column, kind: DataType) -> Column:
     return F.hex(value) if isinstance(kind, BinaryType) else value.cast("string")
 
 
-def write_path(path: Path) -> str:
-    """A local path for Spark to write to, whatever its default file system is."""
-    return f"file://{path.absolute()}"
+def write_path(path: Location) -> str:
+    """A path for Spark to write to, whatever its default file system is."""
+    return f"file://{path.absolute()}" if isinstance(path, Path) else str(path)
 
 
-def read_path(path: Path) -> str:
-    """A local path for Spark to read, which would otherwise take `[1]` or `{a}` as a pattern."""
+def read_path(path: Location) -> str:
+    """A path for Spark to read, which would otherwise take `[1]` or `{a}` as a pattern."""
     return re.sub(r"([\\\[\]{}*?])", r"\\\1", write_path(path))
 
 

@@ -7,7 +7,7 @@ from statistics import mode
 
 from qdup_spark.errors import UserError
 from qdup_spark.io.names import listing, name_key
-from qdup_spark.io.records import BadRow, Cells, Record, Reject, Rows
+from qdup_spark.io.records import BadRow, Cells, NoRows, Record, Reject, Rows
 
 _SAMPLE_ROWS = 50
 _COMMON_NAMES = frozenset({"id", "testid", "question", "text", "title", "body", "label", "probability", "isduplicate"})
@@ -20,7 +20,7 @@ def split_header(
     """`expected` names mark a row as the header. `ragged` records, from a sheet, lack their empty last cells."""
     sample = list(islice(records, _SAMPLE_ROWS))
     if not sample:
-        raise UserError(f"{file} holds no rows. Check that it is the right file.")
+        raise NoRows(f"{file} holds no rows. Check that it is the right file.")
     rows = [cells for _, cells, _ in sample]
     width = max(map(len, rows)) if ragged else _usual_width(rows)
     known = _COMMON_NAMES | {name_key(name) for name in expected if not name.isdecimal()} - {""}

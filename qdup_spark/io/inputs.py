@@ -10,12 +10,14 @@ import pyarrow.compute as pc
 
 from qdup_spark.config.input import InputSettings
 from qdup_spark.errors import UserError
-from qdup_spark.io.files import local_path
+from qdup_spark.io.catalog import is_table
 from qdup_spark.io.labels import AmbiguousLabels, Labels, NotALabel
 from qdup_spark.io.layout import Layout, choose_layout, expected_names, require_named_label
-from qdup_spark.io.records import BadRow, Reject
+from qdup_spark.io.records import BadRow, NoRows, Reject
 from qdup_spark.io.staging import StagedTable, rejecting, stage_table
 from qdup_spark.io.tables import Batch, Table, open_table
+from qdup_spark.storage import Location, locate
+from qdup_spark.storage.locations import resolve
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,9 @@ class StagedInput:
 
 
 def stage_inputs(
-    paths: Sequence[str], settings: InputSettings, scratch: Path, unlabelled: Sequence[str] = ()
+    paths: Sequence[str], settings: InputSettings, scratch: Location, unlabelled: Sequence[str] = ()
 ) -> list[StagedInput]:
-    """Reads each file, folder or glob to its end. `scratch` must last as long as the pairs are used.
+    """Reads each file, folder, glob or table to its end. `scratch` must last as long as the pairs are used.
 
     The `unlabelled` paths are read after the others. In them, the label's column is a column like any other.
     """
@@ -48,7 +50,7 @@ def stage_inputs(
             return count_and_reject
 
         # All headers first: a wrong column in the last input should not wait for the first to be read.
-        tables = {path: open_table(path, settings, expected_names(settings), counting(path)) for path in paths}
+        tables = {path: open_table(path, settings, expected_names(settings), counting(path), scratch) for path in paths}
         layouts = {path: choose_layout(path, table.names, settings) for path, table in tables.items()}
         layouts |= {path: replace(layouts[path], label=None) for path in map(str, unlabelled)}
         require_named_label(settings, {path: (tables[path].names, layouts[path]) for path in paths})
@@ -59,7 +61,7 @@ def stage_inputs(
     for item in staged:
         if not item.table.rows:
             fix = f"See {settings.bad_rows} for the causes" if item.set_aside else "Check that it is the right file"
-            raise UserError(f"{item.path} holds no rows that can be read. {fix}.")
+            raise (UserError if item.set_aside else NoRows)(f"{item.path} holds no rows that can be read. {fix}.")
     return staged
 
 
@@ -67,11 +69,10 @@ def _source_names(paths: Sequence[str]) -> list[str]:
     """File names, with as many of their folders as it takes to tell them apart."""
     if not paths:
         raise UserError("No input was given. Name a file of question pairs.")
-    resolved = [local_path(path).resolve() for path in paths]
-    for path, count in Counter(resolved).items():
+    for path, count in Counter(path if is_table(path) else str(resolve(path)) for path in paths).items():
         if count > 1:
             raise UserError(f"{path} is given twice. Give each input once.")
-    parts = [local_path(path).absolute().parts for path in paths]
+    parts = [(path,) if is_table(path) else _absolute(locate(path)).parts for path in paths]
 
     def shortest(own: tuple[str, ...]) -> str:
         length = next(n for n in range(1, len(own) + 1) if sum(other[-n:] == own[-n:] for other in parts) == 1)
@@ -80,7 +81,11 @@ def _source_names(paths: Sequence[str]) -> list[str]:
     return [shortest(own) for own in parts]
 
 
-def _stage(table: Table, layout: Layout, scratch: Path) -> tuple[StagedTable, Labels]:
+def _absolute(place: Location) -> Location:
+    return place.absolute() if isinstance(place, Path) else place
+
+
+def _stage(table: Table, layout: Layout, scratch: Location) -> tuple[StagedTable, Labels]:
     labels = Labels(table.settings)
     label = layout.label
     if table.parquet:

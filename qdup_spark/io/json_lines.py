@@ -2,17 +2,17 @@
 
 import json
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from qdup_spark.config.input import InputSettings
 from qdup_spark.errors import UserError
 from qdup_spark.io.delimited import bounded_lines
 from qdup_spark.io.files import detect_encoding, open_text
-from qdup_spark.io.records import BadRow, Reject, Rows
+from qdup_spark.io.records import BadRow, NoRows, Reject, Rows
+from qdup_spark.storage import Location
 
 
-def json_rows(file: Path, settings: InputSettings, reject: Reject) -> Rows:
+def json_rows(file: Location, settings: InputSettings, reject: Reject) -> Rows:
     encoding = settings.encoding or detect_encoding(file)
 
     def objects(reject: Reject) -> Iterator[tuple[int, dict[str, Any], str]]:
@@ -35,7 +35,7 @@ def json_rows(file: Path, settings: InputSettings, reject: Reject) -> Rows:
     # A key may first appear on the last line, so the file is read twice.
     keys = list({key: None for _, value, _ in objects(reject) for key in value})
     if not keys:
-        raise UserError(f"{file} holds no rows. Check that it is the right file.")
+        raise NoRows(f"{file} holds no rows. Check that it is the right file.")
     records = ((number, [_text(value.get(key)) for key in keys], line) for number, value, line in objects(_ignore))
     return Rows([key.strip() for key in keys], records)
 

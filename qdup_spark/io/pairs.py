@@ -16,9 +16,11 @@ from qdup_spark.io.inputs import StagedInput, stage_inputs
 from qdup_spark.io.labels import Labels, NotALabel
 from qdup_spark.io.layout import Layout, choose_layout, require_named_label
 from qdup_spark.io.names import distinct, fill_blanks
+from qdup_spark.io.records import NoRows
 from qdup_spark.io.staging import stored_column
 from qdup_spark.io.tables import overlong_cause
 from qdup_spark.schema import HASH1, HASH2, LABEL, PAIR_COLUMNS, QUESTION1, QUESTION2, SOURCE, SOURCE_ROW
+from qdup_spark.spark import materialize
 
 __all__ = ["InputInfo", "Pairs", "StagedInput", "as_pairs", "read_pairs", "stage_inputs"]
 
@@ -114,13 +116,13 @@ def _survey(name: str, frame: DataFrame, names: list[str], layout: Layout, setti
         if isinstance(frame.schema[index].dataType, ArrayType | MapType | StructType):
             raise UserError(f"{name}: '{names[index]}' holds {frame.dtypes[index][1]}. Name a column of plain values.")
     # Without the checkpoint, each action could number the rows differently.
-    frame = frame.withColumn(SOURCE_ROW, F.monotonically_increasing_id() + 1).localCheckpoint(eager=False)
+    frame = materialize(frame.withColumn(SOURCE_ROW, F.monotonically_increasing_id() + 1))
     questions = layout.question1 + layout.question2
     label = F.lit(None) if layout.label is None else F.col(stored_column(layout.label))
     longest = (F.max(F.length(F.col(stored_column(index)).cast("string"))) for index in questions)
     groups = frame.groupBy(label.alias(LABEL)).agg(F.count("*"), *longest).limit(_MAX_LABEL_VALUES).collect()
     if not groups:
-        raise UserError(f"{name} holds no rows. Check that it is the right DataFrame.")
+        raise NoRows(f"{name} holds no rows. Check that it is the right DataFrame.")
     labels = Labels(settings)
     for value, rows, *lengths in groups:
         for index, length in zip(questions, lengths, strict=True):

@@ -3,38 +3,45 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 
 from qdup_spark.errors import UserError
 from qdup_spark.io.names import distinct, fill_blanks
+from qdup_spark.storage import Location
 
 _BATCH_ROWS = 16_384
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 class ParquetInput:
-    def __init__(self, files: list[Path], root: Path) -> None:
-        self.files, self._root = files, root
-        options = {"partitioning": "hive", "partition_base_dir": str(root)} if root.is_dir() else {}
+    def __init__(self, files: list[Location], root: Location, name: str) -> None:
+        """The folders below `root` that are named `key=value` become columns of text."""
+        self.files, self._name = files, name
+        self._partitions = [_partition(file, root) for file in files]
+        self._schemas: list[pa.Schema] = []
+        self.row_counts: list[int] = []
+        for file in files:
+            with self._open(file) as opened:
+                self._schemas.append(opened.schema_arrow)
+                self.row_counts.append(opened.metadata.num_rows)
         with self._reading():
-            dataset = ds.dataset([str(file) for file in files], format="parquet", **options)
-            self._schemas = [fragment.physical_schema for fragment in dataset.get_fragments()]
-            self.schema = pa.unify_schemas([dataset.schema, *self._schemas], promote_options="permissive")
-            self._dataset = dataset.replace_schema(self.schema)
+            self.schema = pa.unify_schemas(self._schemas, promote_options="permissive")
+        for key in dict.fromkeys(key for partition in self._partitions for key in partition):
+            if key not in self.schema.names:
+                self.schema = self.schema.append(pa.field(key, pa.string()))
 
     def batches(self) -> Iterator[tuple[list[pa.Array], range]]:
         """The columns of each batch, in types that Spark has, and its row numbers."""
         start = 1
-        with self._reading():
-            for batch in self._dataset.to_batches(batch_size=_BATCH_ROWS, batch_readahead=1, fragment_readahead=1):
-                columns = [column.cast(_spark_type(column.type), safe=False) for column in batch.columns]
-                yield columns, range(start, start + batch.num_rows)
-                start += batch.num_rows
-
-    def row_counts(self) -> list[int]:
-        return [fragment.metadata.num_rows for fragment in self._dataset.get_fragments()]
+        for file, partition in zip(self.files, self._partitions, strict=True):
+            with self._open(file) as opened:
+                for batch in opened.iter_batches(_BATCH_ROWS, use_threads=False):
+                    columns = [_column(batch, field, partition.get(field.name)) for field in self.schema]
+                    yield columns, range(start, start + batch.num_rows)
+                    start += batch.num_rows
 
     def spark_can_read(self) -> bool:
         """Whether Spark takes the files' types and column names, and tells the files apart by name."""
@@ -48,14 +55,30 @@ class ParquetInput:
         )
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def _open(self, file: Location) -> Iterator[pq.ParquetFile]:
+        with self._reading(file), file.open("rb") as stream:
+            yield pq.ParquetFile(stream, pre_buffer=False)
+
+    @contextmanager
+    def _reading(self, file: Location | None = None) -> Iterator[None]:
         try:
             yield
         except (pa.ArrowException, OSError) as error:
             raise UserError(
-                f"{self._root} cannot be read as one Parquet table: {error} "
+                f"{self._name} cannot be read as one Parquet table: {f'in {file.name}: ' if file else ''}{error} "
                 "Check that each file is whole Parquet, with the same columns."
             ) from None
+
+
+def _partition(file: Location, root: Location) -> dict[str, str | None]:
+    named = (folder.split("=", 1) for folder in file.parts[len(root.parts) : -1] if "=" in folder[1:])
+    return {unquote(key): None if value == _NULL_PARTITION else unquote(value) for key, value in named}
+
+
+def _column(batch: pa.RecordBatch, field: pa.Field, constant: str | None) -> pa.Array:
+    is_stored = field.name in batch.schema.names
+    values = batch[field.name] if is_stored else pa.repeat(pa.scalar(constant), batch.num_rows)
+    return values.cast(_spark_type(field.type), safe=False)
 
 
 def _spark_type(kind: pa.DataType) -> pa.DataType:

@@ -1,19 +1,18 @@
 """The shape of a predictions file."""
 
-from pathlib import Path
-
 from pyspark.sql import functions as F
 
 from qdup_spark.io.csv_output import write_csv
 from qdup_spark.io.frames import column
 from qdup_spark.io.pairs import InputInfo, Pairs
 from qdup_spark.schema import LABEL, PART, PREDICTED, PROBABILITY, SOURCE, SOURCE_ROW
+from qdup_spark.storage import Location
 
 KAGGLE_ID = "test_id"
 _ORDER = ("_qdup_input", "_qdup_row")
 
 
-def write_predictions(scored: Pairs, path: str | Path, scratch: Path) -> list[InputInfo]:
+def write_predictions(scored: Pairs, path: str | Location, scratch: Location) -> list[InputInfo]:
     """Writes a Kaggle submission if the only unlabelled input is Kaggle's test file, and otherwise every row with its
     own columns. Returns the inputs that were written."""
     unlabelled = [item for item in scored.inputs if not item.labelled]

@@ -4,9 +4,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from qdup_spark.errors import UserError
+
 Cells = list[str]
 Record = tuple[int, Cells, str]
 """The line or row where it starts, its cells, and its text as the file has it."""
+
+
+class NoRows(UserError):
+    """An input that is there, but empty."""
 
 
 class BadRow(NamedTuple):

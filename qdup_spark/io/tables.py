@@ -3,21 +3,23 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from qdup_spark.config.input import InputSettings
 from qdup_spark.errors import UserError
+from qdup_spark.io.catalog import is_table, snapshot
 from qdup_spark.io.delimited import delimited_records
-from qdup_spark.io.files import content_suffix, input_files, local_path, open_bytes
+from qdup_spark.io.files import content_suffix, open_bytes
+from qdup_spark.io.finding import input_files, split_pattern
 from qdup_spark.io.header import split_header
 from qdup_spark.io.json_lines import json_rows
 from qdup_spark.io.names import distinct, fill_blanks, listing
 from qdup_spark.io.parquet import ParquetInput
-from qdup_spark.io.records import BadRow, Record, Reject, Rows
+from qdup_spark.io.records import BadRow, NoRows, Record, Reject, Rows
 from qdup_spark.io.workbook import sheet_records
+from qdup_spark.storage import Location, locate
 
 _BATCH_CHARACTERS = 2 << 20
 _UNDECODED = re.compile("[\ud800-\udfff]")
@@ -83,34 +85,56 @@ def stop_at(row: BadRow) -> None:
     raise UserError(f"{row.file}, row {row.row}: {row.cause}. --bad-rows FILE sets such rows aside instead.")
 
 
-def open_table(path: str, settings: InputSettings, expected: Collection[str] = (), reject: Reject = stop_at) -> Table:
-    """Opens a file, folder or glob. `expected` column names help to recognise the header."""
-    files = input_files(path)
+def open_table(
+    path: str,
+    settings: InputSettings,
+    expected: Collection[str] = (),
+    reject: Reject = stop_at,
+    scratch: Location | None = None,
+) -> Table:
+    """Opens a file, folder or glob, or with `scratch` a catalog table. `expected` names help to find the header."""
+    root = snapshot(path, settings.where, scratch) if scratch and is_table(path) else locate(path)
+    files = input_files(root)
     if _is_parquet(files[0]):
-        parquet = ParquetInput(files, local_path(path))
+        parquet = ParquetInput(files, split_pattern(root)[0], path)
         batches = (Batch(path, columns, numbers) for columns, numbers in parquet.batches())
         return Table(path, fill_blanks(parquet.schema.names), settings, reject, batches, parquet=parquet)
 
-    first = _open_rows(files[0], settings, expected, reject)
+    filled = _filled(files, settings, expected, reject)
+    first_file, first = next(filled)
     table = Table(path, fill_blanks(first.names), settings, reject, title_rows=first.title_rows)
 
     def text_batches() -> Iterator[Batch]:
-        yield from _batches(str(files[0]), first.records, range(len(table.names)), reject)
-        for file in files[1:]:
-            rows = _open_rows(file, settings, expected, reject)
+        yield from _batches(str(first_file), first.records, range(len(table.names)), reject)
+        for file, rows in filled:
             table.title_rows += rows.title_rows
-            yield from _batches(str(file), rows.records, _order(table.names, files[0], rows.names, file), reject)
+            yield from _batches(str(file), rows.records, _order(table.names, first_file, rows.names, file), reject)
 
     table.batches = text_batches()
     return table
 
 
-def _is_parquet(file: Path) -> bool:
+def _is_parquet(file: Location) -> bool:
     with open_bytes(file) as stream:
         return stream.read(4) == b"PAR1" or file.suffix.lower() == ".parquet"
 
 
-def _open_rows(file: Path, settings: InputSettings, expected: Collection[str], reject: Reject) -> Rows:
+def _filled(
+    files: list[Location], settings: InputSettings, expected: Collection[str], reject: Reject
+) -> Iterator[tuple[Location, Rows]]:
+    """Passes over empty files, such as that of a day with nothing new, unless all are."""
+    empty = 0
+    for file in files:
+        try:
+            rows = _open_rows(file, settings, expected, reject)
+        except NoRows:
+            if (empty := empty + 1) == len(files):
+                raise
+        else:
+            yield file, rows
+
+
+def _open_rows(file: Location, settings: InputSettings, expected: Collection[str], reject: Reject) -> Rows:
     suffix = content_suffix(file)
     if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".tar", ".tgz", ".7z", ".parquet"):
         raise UserError(f"{file}: a {suffix} file cannot be read here. Save or unpack it as a CSV or .xlsx file.")
@@ -121,7 +145,7 @@ def _open_rows(file: Path, settings: InputSettings, expected: Collection[str], r
     return split_header(str(file), records, settings.header, expected, reject, ragged=is_sheet)
 
 
-def _order(names: list[str], first: Path, other_names: list[str], other: Path) -> list[int]:
+def _order(names: list[str], first: Location, other_names: list[str], other: Location) -> list[int]:
     """Where each of the first file's columns is in another file of the same input."""
     ours, theirs = ([name.lower() for name in distinct(fill_blanks(given))] for given in (names, other_names))
     if sorted(ours) != sorted(theirs):

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime, time
-from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
@@ -12,9 +11,10 @@ from qdup_spark.errors import UserError
 from qdup_spark.io.files import open_bytes
 from qdup_spark.io.names import find_column
 from qdup_spark.io.records import Record
+from qdup_spark.storage import Location
 
 
-def sheet_records(file: Path, wanted: str | None) -> Iterator[Record]:
+def sheet_records(file: Location, wanted: str | None) -> Iterator[Record]:
     """Each record ends at its last filled cell."""
     import openpyxl  # Slow to import, and few inputs need it.
 
@@ -28,7 +28,7 @@ def sheet_records(file: Path, wanted: str | None) -> Iterator[Record]:
             raise UserError(f"{file} is not a whole Excel workbook: {error}. Save it again as .xlsx.") from None
 
 
-def _choose_sheet(file: Path, sheets: list[Any], wanted: str | None) -> Any:
+def _choose_sheet(file: Location, sheets: list[Any], wanted: str | None) -> Any:
     if wanted is not None:
         titles = [sheet.title for sheet in sheets]
         place = find_column(titles, wanted, str(file))

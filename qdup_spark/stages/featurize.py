@@ -1,6 +1,8 @@
 """From pairs of questions to a feature table."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from pyspark.sql import DataFrame
@@ -11,7 +13,7 @@ from qdup_spark.config import Config
 from qdup_spark.errors import UserError
 from qdup_spark.features.definition import Definition
 from qdup_spark.features.featurizer import Featurizer, needed_resources
-from qdup_spark.features.registry import BUILT_IN, load_families, load_family
+from qdup_spark.features.registry import BUILT_IN, available, load_families, load_family
 from qdup_spark.featurizing.embeddings import embed_questions, on_gpus_if_any, store_folder, with_embeddings
 from qdup_spark.featurizing.questions import distinct_questions, fit_frequencies, fit_vectors
 from qdup_spark.featurizing.shipped import ShippedFeaturizer
@@ -20,10 +22,12 @@ from qdup_spark.featurizing.text import with_text_features
 from qdup_spark.graph.stage import graph_features, with_graph_features
 from qdup_spark.io.frames import quoted
 from qdup_spark.io.pairs import Pairs, as_pairs
-from qdup_spark.progress import Stopwatch
+from qdup_spark.io.reuse import Stages, content_of, resumable, source_digest, stage_key
+from qdup_spark.progress import Stopwatch, log
 from qdup_spark.resources import Resources
 from qdup_spark.serving.model import Model, load_model
 from qdup_spark.spark import apply_settings, materialize, task_count
+from qdup_spark.storage import Location, finished
 from qdup_spark.text.encoder import ENCODER
 from qdup_spark.text.frequencies import FREQUENCIES
 from qdup_spark.text.language import base_forms
@@ -76,24 +80,75 @@ def fetch_resources(config: Config) -> Resources:
     return Resources({need.name: need.fetch(config) for need in needs if need.fetch})
 
 
-def build_table(
-    pairs: Pairs, config: Config, resources: Resources | None, watch: Stopwatch, output: str | Path | None = None
-) -> FeatureTable:
+@dataclass(frozen=True)
+class TablePlan:
+    """All that a feature table is made from."""
+
+    pairs: Pairs
+    """Materialised."""
+    config: Config
+    resources: Resources
+    store: Location | None
+
+    @cached_property
+    def content(self) -> str:
+        return content_of(self.pairs.rows)
+
+    @property
+    def key(self) -> str:
+        theirs = [available().get(name, name) for name in self.config.families if name not in BUILT_IN]
+        definition = Definition.of(self.config, self.resources)
+        code = [source_digest(place.partition(":")[0]) for place in theirs]
+        seed = self.config.seed if self.config.vectors.train else None
+        return stage_key(self.content, self.pairs.inputs, definition, code, seed)
+
+
+def plan_table(
+    pairs: Pairs, config: Config, resources: Resources | None, watch: Stopwatch, output: str | Location | None = None
+) -> TablePlan:
     """With no resources they are fetched and fitted. On a cluster, embeddings are by default kept beside `output`."""
-    spark, count = pairs.rows.sparkSession, sum(item.rows for item in pairs.inputs)
+    spark = pairs.rows.sparkSession
     apply_settings(spark, config.spark)
     store = store_folder(spark, config, output) if ENCODER in needed_resources(config) else None
     if resources is None:
         config = on_gpus_if_any(spark, config) if store else config
         resources = fetch_resources(config)
-    tasks = task_count(pairs.rows, count)
     with watch.stage("read"):
+        tasks = task_count(pairs.rows, sum(item.rows for item in pairs.inputs))
         rows = materialize(pairs.rows.repartition(tasks, schema.SOURCE_ROW))
-    graph = None
+    return TablePlan(Pairs(rows, pairs.inputs), config, resources, store)
+
+
+def build_table(
+    pairs: Pairs, config: Config, resources: Resources | None, watch: Stopwatch, output: str | Location | None = None
+) -> FeatureTable:
+    """Keeps no stage, and writes nothing to `output`."""
+    return compute_table(plan_table(pairs, config, resources, watch, output), watch, Stages())
+
+
+def publish_table(
+    pairs: Pairs, config: Config, resources: Resources | None, watch: Stopwatch, output: str | Location
+) -> TableManifest:
+    """Brings `output` up to date, from whatever an earlier run has finished."""
+    with resumable(output) as stages:
+        plan = plan_table(pairs, config, resources, watch, output)
+        if kept := finished(output, plan.key):
+            log.info("Reusing the features in %s, whose inputs and settings are unchanged.", output)
+            return TableManifest.read(kept).model_copy(update={"encoded": 0})
+        table = compute_table(plan, watch, stages)
+        with watch.stage("write"):
+            table.save(output, plan.key)
+        return table.manifest
+
+
+def compute_table(plan: TablePlan, watch: Stopwatch, stages: Stages) -> FeatureTable:
+    pairs, config, rows = plan.pairs, plan.config, plan.pairs.rows
+    spark, count = rows.sparkSession, sum(item.rows for item in pairs.inputs)
+    tasks, graph = task_count(rows, count), None
     if "graph" in config.families:
         with watch.stage("graph"):
-            graph = graph_features(rows)
-    resources, embeddings, encoded = _study_questions(rows, count, config, resources, store, watch)
+            graph = stages.frame("graph", plan.content if stages.output else "", spark, lambda: graph_features(rows))
+    resources, embeddings, encoded = _study_questions(rows, count, config, plan.resources, plan.store, watch)
     definition = Definition.of(config, resources)
     with watch.stage("text"):
         table = rows if graph is None else with_graph_features(rows, graph).repartition(tasks, schema.SOURCE_ROW)
@@ -115,7 +170,7 @@ def build_table(
 
 
 def _study_questions(
-    rows: DataFrame, count: int, config: Config, resources: Resources, store: Path | None, watch: Stopwatch
+    rows: DataFrame, count: int, config: Config, resources: Resources, store: Location | None, watch: Stopwatch
 ) -> tuple[Resources, DataFrame | None, int]:
     """Once per distinct question: the resources with the fitted ones, the embeddings, and how many are new."""
     missing = [need for need in needed_resources(config) if need.name not in resources.folders]

@@ -8,13 +8,17 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from qdup_spark.config import Config
-from qdup_spark.featurizing.table import FeatureTable
+from qdup_spark.featurizing.table import KIND, FeatureTable
 from qdup_spark.io.pairs import Pairs, as_pairs
-from qdup_spark.progress import Stopwatch
+from qdup_spark.io.reuse import Stages, resumable
+from qdup_spark.progress import Stopwatch, log
 from qdup_spark.schema import SOURCE
-from qdup_spark.stages.featurize import build_table, reserved_names
+from qdup_spark.serving.model import KIND as MODEL_KIND
+from qdup_spark.stages.featurize import TablePlan, compute_table, plan_table, reserved_names
 from qdup_spark.stages.score import Scored, score_pairs
 from qdup_spark.stages.train import train as train_model
+from qdup_spark.storage import Location, check_output, finished, locate, publishing, put
+from qdup_spark.storage.versions import MARKER
 from qdup_spark.training.learners.trees import check_workers
 from qdup_spark.training.procedure import Trained, check_inputs
 from qdup_spark.training.selection import CONTEXT_FAMILIES, check_selection
@@ -39,14 +43,14 @@ def pipeline(
     train: DataFrame,
     test: DataFrame | None = None,
     config: Config | None = None,
-    output: str | Path | None = None,
+    output: str | Location | None = None,
     sample: int | None = None,
 ) -> PipelineResult:
     """Labels in `test` are never read. With `output`, the feature table and the model are saved under it."""
     config = featurizing_only_what_trains(config or Config())
     tests = {} if test is None else {"test": test}
     pairs = as_pairs({"train": train, **tests}, config.input, sample, config.seed, reserved_names(config), tests)
-    return run_pipeline(pairs, tests, config, None if output is None else Path(output))
+    return run_pipeline(pairs, tests, config, None if output is None else locate(output))
 
 
 def featurizing_only_what_trains(config: Config) -> Config:
@@ -56,19 +60,49 @@ def featurizing_only_what_trains(config: Config) -> Config:
     return config.model_copy(update={"families": tuple(dict.fromkeys(chosen))}) if config.model.families else config
 
 
-def run_pipeline(pairs: Pairs, tests: Collection[str], config: Config, output: Path | None) -> PipelineResult:
+def run_pipeline(pairs: Pairs, tests: Collection[str], config: Config, output: Location | None) -> PipelineResult:
     check_inputs(pairs.inputs)
     check_selection(config)
     check_workers(pairs.rows.sparkSession, config)
     Tracker(config.tracking)
     watch = Stopwatch()
-    table = build_table(pairs, config, None, watch, output and output / FEATURES)
-    trained = train_model(table, config, output and output / MODEL)
-    if output:  # Only now, so that failed training leaves an earlier run as it was.
-        with watch.stage("write"):
-            table.save(output / FEATURES)
+    if output:
+        check_output(output / FEATURES, KIND)
+        check_output(output / MODEL, MODEL_KIND)
+    with resumable(output and output / FEATURES) as stages:
+        plan = plan_table(pairs, config, None, watch, output and output / FEATURES)
+        table, unpublished = _kept_table(plan, stages, watch)
+        trained = train_model(table, config, output and output / MODEL)
+        if output and unpublished:  # Only now, so that failed training leaves an earlier run as it was.
+            with watch.stage("publish"):
+                _publish(table, unpublished, output / FEATURES, plan.key)
     scored = score_pairs(trained.model, table, config, watch, prepared=trained.data)
     if tests:
         rows = scored.pairs.rows.where(F.col(SOURCE).isin(list(tests)))
         scored = replace(scored, pairs=Pairs(rows, [item for item in pairs.inputs if item.name in tests]))
     return PipelineResult(table, trained, scored)
+
+
+def _kept_table(plan: TablePlan, stages: Stages, watch: Stopwatch) -> tuple[FeatureTable, Location | None]:
+    """The table, and the stage that holds it where the output does not yet."""
+    if stages.output is None:
+        return compute_table(plan, watch, stages), None
+    stage = None if finished(stages.output, plan.key) else stages.place(FEATURES, plan.key)
+    if kept := finished(stage or stages.output, plan.key):
+        log.info("Reusing the features of an earlier run, whose inputs and settings are unchanged.")
+        table = FeatureTable.open(plan.pairs.rows.sparkSession, kept).detached()
+        return replace(table, manifest=table.manifest.model_copy(update={"encoded": 0})), stage
+    table = compute_table(plan, watch, stages)
+    with watch.stage("write"):
+        table.save(stage or stages.output, plan.key)
+    return table, stage
+
+
+def _publish(table: FeatureTable, stage: Location, output: Location, key: str) -> None:
+    """A disk links the stage's files. Elsewhere the executors write them again, faster than the driver would copy."""
+    if not isinstance(stage, Path):
+        table.save(output, key)
+        return
+    with publishing(output, KIND, key) as draft:
+        put(stage, draft)
+        (draft / MARKER).unlink()

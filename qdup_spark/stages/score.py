@@ -20,6 +20,7 @@ from qdup_spark.serving.model import Model, load_model
 from qdup_spark.serving.parts import GRAPH, TEXT, Part, Stack
 from qdup_spark.spark import materialize, task_count
 from qdup_spark.stages.featurize import PairInput, build_table, read, settings_for
+from qdup_spark.storage import Location
 from qdup_spark.training.context import graph_fingerprint, tied_shares, with_graph_context, with_stack
 from qdup_spark.training.dataset import Dataset, Output
 from qdup_spark.training.splits import with_splits
@@ -49,7 +50,7 @@ def score_pairs(
     pairs: FeatureTable | PairInput,
     config: Config,
     watch: Stopwatch,
-    output: str | Path | None = None,
+    output: str | Location | None = None,
     prepared: Dataset | None = None,
 ) -> Scored:
     """`prepared` is `Trained.data`, where `pairs` is the table that the model has just been trained on."""

@@ -1,45 +1,71 @@
 """Trains a model, saves it with its report, and logs the run."""
 
-import tempfile
-from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from qdup_spark.config import Config
 from qdup_spark.featurizing.table import FeatureTable
-from qdup_spark.io.publish import check_output, output_path, publishing
-from qdup_spark.progress import Stopwatch
+from qdup_spark.io.reuse import content_of, stage_key
+from qdup_spark.progress import Stopwatch, log
 from qdup_spark.report.page import render_report
-from qdup_spark.serving.model import KIND, load_model
+from qdup_spark.resources import cache_root
+from qdup_spark.serving.model import KIND, Model
 from qdup_spark.serving.pyfunc import write_mlflow_files
 from qdup_spark.stages.profile import profile
+from qdup_spark.storage import Location, check_output, finished, publishing, put, temporary_folder
 from qdup_spark.training.procedure import Trained, fit_model
+from qdup_spark.training.record import UNQUOTED_REPORT, read_record, write_record
 from qdup_spark.training.tracking import REPORT, Tracker
 
+_NOT_TRAINING = {"input", "score", "spark", "tracking"}
 
-def train(table: FeatureTable, config: Config | None = None, output: str | Path | None = None) -> Trained:
-    """Fits the text part and, where the table has the graph family, the graph part. The run goes to MLflow."""
+
+def train(table: FeatureTable, config: Config | None = None, output: str | Location | None = None) -> Trained:
+    """Fits the text part and, where the table has the graph family, the graph part. The run goes to MLflow.
+
+    A model at `output` that came from the same rows and settings is logged as it is. Its held-out rows then hold only
+    keys, labels and predictions.
+    """
     config, watch = config or Config(), Stopwatch()
-    with ExitStack() as stack:
-        is_kept, output = (
-            output is not None,
-            output or Path(stack.enter_context(tempfile.TemporaryDirectory()), "model"),
-        )
+    if output is not None:
         check_output(output, KIND)
-        tracker = Tracker(config.tracking)
-        run = stack.enter_context(tracker.run(config.tracking.run_name))
-        trained = fit_model(table, config, watch)
-        with watch.stage("report and save"):
-            seconds = table.manifest.seconds | watch.seconds
-            described = profile(table.pairs, config)
-            report = partial(render_report, trained.evaluation, described, trained.model.manifest, seconds)
-            with publishing(output, KIND) as draft:
-                trained.model.write(draft)
-                write_mlflow_files(draft)
-                (draft / REPORT).write_text(report(), encoding="utf-8")
+    tracker = Tracker(config.tracking)
+    # A copy of this run's own, since another run may replace the output. In the cache, so that resources are links.
+    folder = temporary_folder(cache_root())
+    with tracker.run(config.tracking.run_name) as run:
+        key = "" if output is None else _key(table, config)
+        if output is not None and (kept := finished(output, key)):
+            log.info("Reusing the model in %s, whose rows and settings are unchanged.", output)
+            put(kept, folder)
+            evaluation, seconds = read_record(folder)
+            trained = Trained(Model.load(folder), evaluation, None)
+        else:
+            trained, seconds = fit_model(table, config, watch), watch.seconds
+            with watch.stage("report and save"):
+                _write(folder, trained, table, config, seconds)
+                if output is not None:
+                    with publishing(output, KIND, key) as draft:
+                        put(folder, draft)
+            # The saved copy outlives the Spark session, which holds the fitted resources.
+            trained = replace(trained, model=Model.load(folder))
+
+        def report(quote_questions: bool) -> str:
+            return (folder / (REPORT if quote_questions else UNQUOTED_REPORT)).read_text("utf-8")
+
         with watch.stage("log to MLflow"):
-            is_logged = tracker.log_training(run, table, trained, watch.seconds, output_path(output), report)
-    # The saved copy outlives the Spark session, which holds the fitted resources.
-    model = load_model(output_path(output)) if is_kept else trained.model
-    return replace(trained, model=model, run_id=run if is_logged else None)
+            is_logged = tracker.log_training(run, table, trained, seconds, folder, report)
+    return replace(trained, run_id=run if is_logged else None)
+
+
+def _key(table: FeatureTable, config: Config) -> str:
+    settings = config.model_dump(mode="json", exclude=_NOT_TRAINING)
+    return stage_key(content_of(table.rows), table.manifest.inputs, table.manifest.definition, settings)
+
+
+def _write(folder: Path, trained: Trained, table: FeatureTable, config: Config, seconds: dict[str, float]) -> None:
+    trained.model.write(folder)
+    write_mlflow_files(folder)
+    write_record(folder, trained.evaluation, seconds)
+    shown = trained.evaluation, profile(table.pairs, config), trained.model.manifest, table.manifest.seconds | seconds
+    (folder / REPORT).write_text(render_report(*shown), encoding="utf-8")
+    (folder / UNQUOTED_REPORT).write_text(render_report(*shown, quote_questions=False), encoding="utf-8")

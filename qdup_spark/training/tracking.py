@@ -12,14 +12,13 @@ from urllib.request import url2pathname
 from qdup_spark.config.training import TrackingSettings
 from qdup_spark.errors import UserError
 from qdup_spark.featurizing.table import FeatureTable
-from qdup_spark.io.publish import MARKER
 from qdup_spark.progress import log
-from qdup_spark.resources import link_tree
 from qdup_spark.schema import HASH1, HASH2, LABEL
 from qdup_spark.serving.mlflow_store import reaching_store, tracking_client
 from qdup_spark.serving.model import RESOURCES
 from qdup_spark.serving.parts import GRAPH, TEXT
 from qdup_spark.spark.frames import fingerprint
+from qdup_spark.storage import put
 from qdup_spark.training.procedure import Trained
 
 REPORT = "report.html"
@@ -112,9 +111,9 @@ class Tracker:
         store = urlparse(self.client.get_run(run_id).info.artifact_uri)
         is_local = store.scheme in ("", "file") and urlparse(self.client.tracking_uri).scheme in ("", "file", "sqlite")
         if is_local:  # Hard links, so that the vectors and the encoder are stored once, not once per run.
-            link_tree(folder / RESOURCES, Path(url2pathname(store.path), "model", RESOURCES))
+            put(folder / RESOURCES, Path(url2pathname(store.path), "model", RESOURCES))
         for path in folder.iterdir():
-            if path.name not in (REPORT, MARKER) and not (is_local and path.name == RESOURCES):
+            if path.name != REPORT and not path.name.startswith("_") and not (is_local and path.name == RESOURCES):
                 self.client.log_artifact(run_id, str(path), "model")
         quotes = is_local or self.settings.send_text
         self.client.log_text(

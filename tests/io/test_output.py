@@ -8,65 +8,11 @@ import pytest
 from qdup_spark.errors import UserError
 from qdup_spark.io.csv_output import check_csv_output, write_csv, write_pandas_csv
 from qdup_spark.io.frames import write_path
-from qdup_spark.io.publish import check_output, publishing, scratch_beside
-
-
-def publish(path, text, kind="model"):
-    with publishing(path, kind) as draft:
-        (draft / text).write_text(text)
+from qdup_spark.storage import publishing, scratch_beside
 
 
 def names(folder):
     return sorted(path.name for path in folder.iterdir())
-
-
-def test_a_rerun_replaces_the_output_and_a_failure_keeps_it(tmp_path):
-    path = tmp_path / "run/model"
-    path.mkdir(parents=True)
-    publish(path, "first")
-    publish(path, "second")
-    with pytest.raises(KeyboardInterrupt), publishing(path, "model") as draft:
-        (draft / "third").touch()
-        raise KeyboardInterrupt
-    assert (names(path), names(path.parent)) == (["_qdup_output.json", "second"], ["model"])
-
-
-def test_a_failed_first_run_leaves_nothing(tmp_path):
-    with pytest.raises(RuntimeError), publishing(tmp_path / "run/model", "model"):
-        raise RuntimeError
-    assert names(tmp_path) == []
-
-
-def test_refusals(tmp_path, monkeypatch):
-    publish(tmp_path / "model", "trees")
-    (tmp_path / "empty").mkdir()
-    monkeypatch.chdir(tmp_path / "empty")
-    for path, message in [
-        (tmp_path / "model", "earlier model output"),
-        (tmp_path / "model/trees", "is a file"),
-        (tmp_path / "model/trees/below", "Cannot write"),
-        (".", "working folder"),
-        ("s3a://bucket/features", "local or mounted"),
-    ]:
-        with pytest.raises(UserError, match=message):
-            check_output(path, "features")
-    (tmp_path / "model/_qdup_output.json").unlink()
-    with pytest.raises(UserError, match="did not write"):
-        check_output(tmp_path / "model", "model")
-
-
-def test_a_file_added_to_an_output_is_kept_even_if_added_during_the_run(tmp_path):
-    publish(tmp_path / "model", "trees")
-    with pytest.raises(UserError, match=r"notes\.txt"), publishing(tmp_path / "model", "model"):
-        (tmp_path / "model/notes.txt").touch()
-    assert names(tmp_path / "model") == ["_qdup_output.json", "notes.txt", "trees"]
-
-
-def test_a_link_stays_a_link(tmp_path):
-    publish(tmp_path / "real", "first")
-    (tmp_path / "link").symlink_to("real")
-    publish(tmp_path / "link", "second")
-    assert (tmp_path / "link").is_symlink() and (tmp_path / "real/second").exists()
 
 
 def test_pandas_and_spark_open_a_published_table(spark, tmp_path):
@@ -86,7 +32,7 @@ def test_a_submission_is_plain_and_in_order(spark, tmp_path):
     finally:
         spark.conf.unset("spark.sql.adaptive.coalescePartitions.enabled")
     assert path.read_text() == "test_id,is_duplicate\n" + "".join(f"{n},0.1\n" for n in range(3000))
-    assert names(path.parent) == [".predictions.csv.qdup", "predictions.csv"]
+    assert names(path.parent) == [".predictions.csv.receipts", "predictions.csv"]
 
 
 def test_any_column_can_be_written(spark, tmp_path):

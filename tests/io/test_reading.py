@@ -240,8 +240,9 @@ def test_unreadable_files(write, name, content, message):
 def test_missing_files_and_uris(tmp_path):
     with pytest.raises(UserError, match="does not exist"):
         read(tmp_path / "none.csv")
-    with pytest.raises(UserError, match="local or mounted"):
-        read("s3a://bucket/pairs.csv")
+    with pytest.raises(UserError, match="holds a password") as error:
+        read("s3a://key:se/cret@bucket/pairs.csv")
+    assert "cret" not in str(error.value)
 
 
 def test_bad_rows_are_set_aside_and_take_no_good_row_with_them(write, tmp_path):

@@ -9,7 +9,8 @@ import pytest
 
 from qdup_spark.config import load_config
 from qdup_spark.errors import UserError
-from qdup_spark.resources import digest, link_tree
+from qdup_spark.resources import digest
+from qdup_spark.storage import put
 from qdup_spark.text.encoder import ENCODER, onnx_backend
 from qdup_spark.text.encoder.backend import Description
 from qdup_spark.text.encoder.source import ModelSource
@@ -133,7 +134,7 @@ def test_reach_counts_unknown_tokens(encoder, monkeypatch):
 def test_once_cached_nothing_needs_the_network(encoder, tmp_path, monkeypatch):
     monkeypatch.setattr(socket, "socket", None)
     monkeypatch.setattr(ModelSource, "folder", None)
-    link_tree(fetch("all-MiniLM-L6-v2"), tmp_path / "shipped")
+    put(fetch("all-MiniLM-L6-v2"), tmp_path / "shipped")
     np.testing.assert_array_equal(ENCODER.load(tmp_path / "shipped").encode(TEXTS), encoder.encode(TEXTS))
 
 

@@ -1,0 +1,37 @@
+"""Starts Spark before a command does, where the driver needs it to reach the command's inputs or outputs."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from qdup_spark.config import Config
+from qdup_spark.errors import UserError
+from qdup_spark.io.catalog import is_table
+from qdup_spark.storage import Remote, locate
+from qdup_spark.storage.copies import WITHOUT_SPARK
+
+_PLACES = ("input", "train", "test", "fit", "predictions", "features", "model", "index", "output", "scratch")
+"""The options that name places."""
+_COPIED = ("model", "index")
+_ONLY_COPYING = ("explain", "search")
+"""Commands that need no JVM as long as only their `_COPIED` options are remote."""
+
+
+@contextmanager
+def connected(args: Namespace, config: Config) -> Iterator[None]:
+    given = [getattr(args, name, None) for name in _PLACES] + [config.input.bad_rows, config.sentence.store]
+    paths = [path for value in given for path in (value if isinstance(value, list) else [value]) if path]
+    has_table = any(map(is_table, paths))
+    if config.input.where and not has_table and any(getattr(args, name, None) for name in ("input", "train")):
+        raise UserError("--where filters catalog tables, but no input is one. Give table:db.name, or leave it out.")
+    remotes = {path: place for path in paths if isinstance(place := locate(path), Remote)}
+    if args.command in _ONLY_COPYING and not any("spark.hadoop." in entry for entry in config.spark.conf):
+        copied = [getattr(args, name, None) for name in _COPIED]
+        remotes = {path: at for path, at in remotes.items() if path not in copied or at.scheme not in WITHOUT_SPARK}
+    if not remotes and not has_table:
+        yield
+        return
+    from qdup_spark.spark import spark_session
+
+    with spark_session(config.spark, args.verbose):
+        yield
