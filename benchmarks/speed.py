@@ -2,19 +2,15 @@
 
 import json
 import os
-import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-import psutil
 from common import SHARED, parser, print_header, print_row, quora_files
 from gensim.models import KeyedVectors
 from rapidfuzz.utils import default_process
+from timing import Timed, timed
 
 from qdup_spark import Config, load_model
 from qdup_spark.featurizing.table import TableManifest
@@ -24,30 +20,6 @@ from qdup_spark.text.vectors import VECTORS
 
 STEPS = ("featurize", "incremental", "pipeline")
 EXAMPLE = Path(__file__).parents[1] / "examples" / "helpdesk_train.csv"
-
-
-@dataclass(frozen=True)
-class Timed:
-    seconds: float
-    gigabytes: float
-    """The peak of the summed resident memory of all processes, which counts shared pages once for each."""
-    output: str
-
-
-def timed(work: Path, *command: object) -> Timed:
-    env = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "MLFLOW_TRACKING_URI": f"sqlite:///{work}/mlflow.db"}
-    env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
-    log, peak, start = work / "last.log", 0, time.perf_counter()
-    with log.open("w") as file:
-        process = psutil.Popen(list(map(str, command)), cwd=work, env=env, stdout=file, stderr=file)
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                peak = max(peak, sum(member.memory_info().rss for member in [process, *process.children(True)]))
-                process.wait(0.25)
-    seconds = time.perf_counter() - start
-    if process.wait():
-        sys.exit(log.read_text()[-3000:])
-    return Timed(seconds, peak / 1e9, log.read_text())
 
 
 def export_vectors(pairs: pd.DataFrame, path: Path) -> None:
@@ -119,11 +91,7 @@ def main() -> None:
             ]
             for name in ("pipeline", "pipeline, embeddings cached"):
                 result = timed(work, *command)
-                report(
-                    name,
-                    result,
-                    "; ".join(" ".join(line.split()) for line in result.output.splitlines() if line.endswith(" s")),
-                )
+                report(name, result, result.stages)
             print(load_model(work / "run" / "model").manifest.metrics)
 
 
