@@ -39,7 +39,8 @@ _STATE = {  # column: (first value, next value)
     "kcore": ("first_kcore", f"{_MESSAGE}.kcore"),
     "kcore_fell": ("false", f"{_MESSAGE}.kcore < kcore"),
 }
-_UNSETTLED = f"{_MESSAGE}.kcore < kcore OR abs({_RANK} - guess) > {_RANK_RESIDUAL}D * {_RANK}"
+# A fall from 2 to 1 creeps along a chain, a hop a round. That is not waited for: `peeling` finishes it.
+_UNSETTLED = f"({_MESSAGE}.kcore < kcore AND kcore > 2) OR abs({_RANK} - guess) > {_RANK_RESIDUAL}D * {_RANK}"
 
 
 def propagate(nodes: DataFrame, edges: DataFrame) -> DataFrame:

@@ -26,6 +26,7 @@ from qdup_spark.training.splits import FOLD, KEY, known_label, pair_draw
 # More folds than the stack has: a training row then knows nearly as many links as a scored row does.
 LINK_FOLDS = 20
 TIED = "tied"
+_BATCH_ROWS = 50_000
 _STACKED, _WEIGHTS, _CONTEXT = "stacked", "edge_weights", "context"
 
 
@@ -52,8 +53,10 @@ def with_graph_context(data: Dataset, seed: int, partitions: int) -> Dataset:
 
     def compute(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         if collected := list(batches):
-            keys, values = _context_of(pa.concat_batches(collected), columns)
-            yield pa.record_batch([pa.array(keys), to_arrow(values)], names=[KEY, _CONTEXT])
+            keys, values = _context_of(pa.Table.from_batches(collected), columns)
+            for start in range(0, len(keys), _BATCH_ROWS):  # The JVM holds each batch whole, outside its heap.
+                part = slice(start, start + _BATCH_ROWS)
+                yield pa.record_batch([pa.array(keys[part]), to_arrow(values[part])], names=[KEY, _CONTEXT])
 
     rows = data.frame.where(F.col(HASH1) != F.col(HASH2)).select(
         KEY,
@@ -75,9 +78,9 @@ def with_graph_context(data: Dataset, seed: int, partitions: int) -> Dataset:
     return extended.on(materialize(extended.frame.coalesce(partitions)))
 
 
-def _context_of(rows: pa.RecordBatch, columns: list[str]) -> tuple[np.ndarray, Matrix]:
+def _context_of(rows: pa.Table, columns: list[str]) -> tuple[np.ndarray, Matrix]:
     def column(name: str) -> np.ndarray:
-        return np.asarray(rows[name].to_numpy(zero_copy_only=False))
+        return np.asarray(rows[name].to_numpy())
 
     # Of the copies of a pair, a training copy stands for all: it has a fold, and the others have none.
     order = np.lexsort((-column(FOLD), column(KEY)))
@@ -97,10 +100,13 @@ def _context_of(rows: pa.RecordBatch, columns: list[str]) -> tuple[np.ndarray, M
         chosen = np.flatnonzero(link_fold == fold)
         store(chosen, known_links.compute(graph, chosen, np.where(link_fold == fold, np.nan, label)))
     if _WEIGHTS in rows.schema.names:
-        weights, folds = matrix_of(rows[_WEIGHTS])[first].astype(np.float64), column(FOLD)[first]
+        weights, folds = (
+            np.concatenate([matrix_of(chunk) for chunk in rows[_WEIGHTS].chunks])[first],
+            column(FOLD)[first],
+        )
         for fold in np.unique(folds):
             chosen = np.flatnonzero(folds == fold)
-            store(chosen, neighbourhood.compute(graph, chosen, np.ascontiguousarray(weights[:, fold])))
+            store(chosen, neighbourhood.compute(graph, chosen, weights[:, fold].astype(np.float64)))
     return keys, values
 
 
