@@ -23,10 +23,15 @@ def _input_options(parser: ArgumentParser) -> None:
         _shortcut(group, f"--{side}", f"input.{side}", description, metavar="COLUMN")
     _shortcut(group, "--label", "input.label", "the label's column, or `none`", metavar="COLUMN")
     _shortcut(group, "--positive", "input.positive", "the label that means duplicate", metavar="VALUE")
+    _table_options(group)
+
+
+def _table_options(group: Any) -> None:
     _shortcut(group, "--header", "input.header", "the first row holds names", action="store_const", const="yes")
     _shortcut(group, "--no-header", "input.header", "the first row holds data", action="store_const", const="no")
     _shortcut(group, "--sheet", "input.sheet", "the sheet of a workbook")
     _shortcut(group, "--bad-rows", "input.bad_rows", "set malformed rows aside in this file", metavar="FILE")
+    _shortcut(group, "--where", "input.where", "a SQL filter for table: inputs", metavar="SQL")
 
 
 def _sample_option(parser: ArgumentParser) -> None:
@@ -40,6 +45,11 @@ def _training_options(parser: ArgumentParser) -> None:
     _shortcut(group, "--experiment", "tracking.experiment", "the experiment (default: qdup)", metavar="NAME")
     _shortcut(group, "--run-name", "tracking.run_name", "the run's name", metavar="NAME")
     _shortcut(group, "--tag", "tracking.tags", "a tag; may repeat", action="append", metavar="KEY=VALUE")
+
+
+def _register_option(parser: ArgumentParser) -> None:
+    description = "register the model; it becomes @champion if it beats the current one"
+    _shortcut(parser, "--register", "tracking.register_as", description, metavar="NAME")
 
 
 def _scoring_options(parser: ArgumentParser) -> None:
@@ -77,6 +87,7 @@ def _train(parser: ArgumentParser) -> None:
     _features_option(parser)
     parser.add_argument("--output", required=True, metavar="FOLDER", help="the model to write, with report.html")
     _sample_option(parser)
+    _register_option(parser)
     _training_options(parser)
 
 
@@ -97,6 +108,7 @@ def _pipeline(parser: ArgumentParser) -> None:
     parser.add_argument("--output", required=True, metavar="RUN", help="gets features/, model/ and predictions.csv")
     _sample_option(parser)
     _scoring_options(parser)
+    _register_option(parser)
     _training_options(parser)
     _input_options(parser)
 
@@ -174,5 +186,6 @@ def build_parser() -> ArgumentParser:
         group = command.add_argument_group("settings (see `qdup settings`)")
         group.add_argument("--config", metavar="FILE|PRESET", help="a YAML file, or default, classic, offline or full")
         group.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="one setting; may repeat")
+        group.add_argument("--json", action="store_true", help="print a JSON summary, and all else to standard error")
         group.add_argument("--verbose", action="store_true", help="show Spark's log, and tracebacks")
     return parser

@@ -26,6 +26,7 @@ from qdup_spark.serving.examples import Examples
 from qdup_spark.serving.parts import TEXT, Part, Stack
 from qdup_spark.serving.predictors import load_predictor
 from qdup_spark.serving.predictors.base import Arrays
+from qdup_spark.storage import Location, is_remote, local_copy
 from qdup_spark.text.encoder import ENCODER
 from qdup_spark.text.ragged import Ints
 
@@ -60,7 +61,6 @@ class ModelManifest(Manifest):
     FILE = "model.json"
     WHAT = "a model. Make one with `qdup train`"
 
-    format_version: int = 2
     kind: str
     definition: Definition
     settings: dict[str, Any]
@@ -184,13 +184,12 @@ def _texts(values: Iterable[object]) -> list[str]:
     return texts
 
 
-def load_model(location: Model | str | Path) -> Model:
+def load_model(location: Model | str | Location) -> Model:
     """Opens a model folder, a pipeline's folder, or an MLflow URI such as `runs:/RUN_ID/model`."""
     if isinstance(location, Model):
         return location
-    if isinstance(location, str) and ":/" in location[2:]:
+    if isinstance(location, str) and ":/" in location[2:] and not is_remote(location) and location[:5] != "file:":
         from qdup_spark.serving.mlflow_store import download
 
         return Model.load(download(location))
-    folder = Path(location).expanduser().resolve()
-    return Model.load(folder / KIND if (folder / KIND / ModelManifest.FILE).exists() else folder)
+    return Model.load(local_copy(location, inner=KIND))

@@ -36,8 +36,8 @@ _SETTINGS = {"seed", "split", "model", "xgboost", "random_forest", "linear", "ne
 class Trained:
     model: Model
     evaluation: Evaluation
-    data: Dataset
-    """The table's rows with every column that the parts read, so that scoring them repeats no work."""
+    data: Dataset | None
+    """The rows with every column that the parts read, so that scoring repeats no work. None for a reused model."""
     run_id: str | None = None
     """In MLflow; None if the run could not be logged."""
 
