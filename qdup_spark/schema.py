@@ -17,3 +17,5 @@ PREDICTED = "predicted"
 PART = "model_part"
 
 RESERVED = (*PAIR_COLUMNS, TRUNCATED, COMPONENT, PROBABILITY, PREDICTED, PART)
+
+MINED = "qdup_mined"  # marks the pairs that `qdup pairs` drew, whose graph says nothing but how they were drawn
