@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-full lint docs lock
+.PHONY: demo test test-full cluster lint docs lock
 
 demo: $(VENV)/.installed
 	$(BIN)/qdup pipeline --train examples/helpdesk_train.csv --test examples/helpdesk_test.csv --output runs/demo
@@ -10,8 +10,13 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -q
 
-test-full: $(VENV)/.installed-dev
+# Needs Linux, iproute2, and SeaweedFS and bubblewrap, which micromamba installs. Without root the cluster's tests skip.
+test-full: $(VENV)/.installed-dev $(BIN)/weed
 	$(BIN)/pytest -q -m full
+
+# Spark, MLflow and S3 on loopback, until Ctrl-C.
+cluster: $(VENV)/.installed-dev $(BIN)/weed
+	$(BIN)/python -m tests.cluster --memory 4g
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -35,3 +40,6 @@ $(VENV)/.installed: pyproject.toml requirements.lock
 $(VENV)/.installed-dev: $(VENV)/.installed
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev]'
 	touch $@
+
+$(BIN)/weed: | $(VENV)/.installed
+	.ci/install-cluster-tools $(VENV)

@@ -15,8 +15,14 @@ from tests.features.helpers import random_pairs, read_example
 
 
 @pytest.fixture(scope="session")
-def spark() -> Iterator[SparkSession]:
-    with spark_session(SparkSettings(master="local[2]", conf=("spark.sql.shuffle.partitions=2",))) as session:
+def spark(request) -> Iterator[SparkSession]:
+    if uses_s3 := any(
+        item.get_closest_marker("full") and "storage" in item.path.parts for item in request.session.items
+    ):
+        request.getfixturevalue("s3")
+    with spark_session(
+        SparkSettings(master="local[2]", conf=("spark.sql.shuffle.partitions=2",), s3a=uses_s3)
+    ) as session:
         yield session
 
 

@@ -9,8 +9,10 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlparse
 
-from qdup_spark.errors import UserError
+from qdup_spark.errors import Unavailable, UserError
+from qdup_spark.redaction import redact, remember_secrets
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -31,6 +33,7 @@ def tracking_client() -> "MlflowClient":
 
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     uri = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else f"sqlite:///{Path('mlflow.db').absolute()}"
+    remember_secrets(uri)
     return mlflow.MlflowClient(uri)
 
 
@@ -42,8 +45,31 @@ def reaching_store() -> Iterator[None]:
     except UserError:
         raise
     except Exception as error:
-        cause = re.sub(r"(?<=://)[^/\s]*@", "", str(error).partition("\n")[0])[:300].rstrip(".")
-        raise UserError(f"MLflow: {cause}. The store is MLFLOW_TRACKING_URI, or else ./mlflow.db.") from None
+        cause = redact(str(error).partition("\n")[0])[:300].rstrip(".")
+        kind = Unavailable if _is_outage(error) else UserError
+        raise kind(f"MLflow: {cause}. The store is MLFLOW_TRACKING_URI, or else ./mlflow.db.") from None
+
+
+def _is_outage(error: BaseException | None) -> bool:
+    from requests import exceptions
+
+    outages = (exceptions.ConnectionError, exceptions.Timeout, exceptions.RetryError, exceptions.ChunkedEncodingError)
+    if isinstance(error, outages) or re.search(r"error code 50[234]|50[234] Server Error", str(error)):
+        return True
+    return error is not None and _is_outage(error.__cause__ or error.__context__)
+
+
+def is_on_this_disk(uri: str) -> bool:
+    return urlparse(uri).scheme in ("", "file", "sqlite") and uri != "databricks"
+
+
+def require_shared_store(uri: str) -> None:
+    """For a driver that runs on the cluster."""
+    if is_on_this_disk(uri):
+        raise UserError(
+            "With --deploy-mode cluster, an MLflow store on the driver's disk is deleted with its container. "
+            "Set MLFLOW_TRACKING_URI to a tracking server."
+        )
 
 
 def download(uri: str) -> Path:

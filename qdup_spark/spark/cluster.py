@@ -18,3 +18,7 @@ def task_count(frame: DataFrame, rows: int, rows_per_task: int = 100_000) -> int
     """Whole waves of tasks, so that no core idles through the last one."""
     slots = task_slots(frame.sparkSession)
     return slots * max(1, -(-rows // (rows_per_task * slots)))
+
+
+def executor_ids(spark: SparkSession) -> set[str]:
+    return set(spark.sparkContext._jsc.sc().getExecutorIds().mkString(" ").split())

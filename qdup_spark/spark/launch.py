@@ -41,20 +41,25 @@ def extended(conf: Mapping[str, str], key: str, items: Iterable[object], separat
 def launch_additions(conf: Mapping[str, str], s3a: bool) -> dict[str, str]:
     """The jars and the Python that a run with these settings lacks."""
     check_master(conf.get(MASTER, ALL_CORES))
-    jars, additions = s3a_jars(conf) if s3a else [], {}
-    if conf.get(DEPLOY_MODE) != "cluster":
+    jars, additions = s3a_jars(conf) if s3a else [], dict[str, str]()
+    is_remote_driver = conf.get(DEPLOY_MODE) == "cluster"
+    if not is_remote_driver:
         additions |= extended(conf, "spark.driver.extraClassPath", jars, os.pathsep)
     if not runs_locally(conf):
         additions |= extended(conf, "spark.jars", (jar.as_uri() for jar in jars))
         if PYTHON not in conf and "PYSPARK_PYTHON" not in os.environ:
             if sys.platform != "linux" and not re.match(r"spark://(localhost|127\.)", conf[MASTER]):
                 raise UserError(f"This Python cannot run on a Linux cluster. Name the workers' own in {PYTHON}.")
-            additions |= extended(conf, "spark.archives", environment_archives()) | {PYTHON: WORKER_PYTHON}
+            additions |= extended(conf, "spark.archives", environment_archives(is_remote_driver)) | {
+                PYTHON: WORKER_PYTHON
+            }
     return additions
 
 
 def check_master(master: str) -> None:
     """Spark would try a standalone master for a minute, and then fail with an error about something else."""
+    if not (master.startswith("local") or master == "yarn" or "://" in master):
+        raise UserError(f"Unknown master '{master}'. Give local[N], spark://HOST:PORT, yarn or k8s://URL.")
     if master.startswith("spark://"):
         for address in master.removeprefix("spark://").split(","):
             host, _, port = address.rpartition(":")

@@ -6,7 +6,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from qdup_spark.spark import java
 from qdup_spark.spark.cluster import is_local, task_slots
 from qdup_spark.spark.jars import GRAPHFRAMES_JARS_KEY
 from qdup_spark.spark.launch import ALL_CORES, PYTHON, installed_defaults, launch_additions, runs_locally
+from qdup_spark.spark.readiness import accepted_within, ready_cluster
 
 _THREAD_POOLS = (
     "OMP_NUM_THREADS",
@@ -44,6 +45,13 @@ _DEFAULTS = {
 _S3A = "spark.hadoop.fs.s3a."
 # Hadoop's own numbers multiply to many minutes of trying a store that is not there.
 _S3A_DEFAULTS = {f"{_S3A}attempts.maximum": "2", f"{_S3A}retry.limit": "4"}
+_CLUSTER_DEFAULTS = {
+    # A checkpoint's files go when the driver collects its garbage, by default only every half hour.
+    "spark.cleaner.periodicGC.interval": "2min",
+    # XGBoost's tasks would wait a year for one another, and ten minutes for slots that are gone.
+    "spark.barrier.sync.timeout": "3600",
+    "spark.scheduler.barrier.maxConcurrentTasksCheck.maxFailures": "4",
+}
 _LOCAL_DEFAULTS = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
@@ -66,8 +74,9 @@ def spark_session(settings: SparkSettings, verbose: bool = False) -> Iterator[Sp
     with tempfile.TemporaryDirectory(prefix="qdup-warehouse-") as warehouse:
         spark = _start(settings, verbose, Path(warehouse))
         try:
-            apply_settings(spark, settings)
-            yield spark
+            with nullcontext() if is_local(spark) else ready_cluster(spark, settings):
+                apply_settings(spark, settings)
+                yield spark
         finally:
             with suppress(Py4JError, ConnectionError):  # A JVM that has died must not hide the error that says why.
                 spark.stop()
@@ -77,7 +86,7 @@ def apply_settings(spark: SparkSession, settings: SparkSettings) -> None:
     """Applies the settings that a running session, such as a notebook's, can still take."""
     if settings.graphframes_jars:
         spark.conf.set(GRAPHFRAMES_JARS_KEY, ",".join(settings.graphframes_jars))
-    if settings.checkpoint_dir and spark.sparkContext.getCheckpointDir() is None:
+    if settings.checkpoint_dir and not is_local(spark) and spark.sparkContext.getCheckpointDir() is None:
         try:
             spark.sparkContext.setCheckpointDir(settings.checkpoint_dir)
         except Py4JJavaError as error:
@@ -106,7 +115,8 @@ def _start(settings: SparkSettings, verbose: bool, warehouse: Path) -> SparkSess
     os.environ["PYSPARK_PYTHON"] = conf.get(PYTHON, os.environ.get("PYSPARK_PYTHON", sys.executable))
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
-        spark = SparkSession.builder.appName(_app_name(conf)).config(conf=conf).getOrCreate()
+        with nullcontext() if runs_locally(dict(conf.getAll())) else accepted_within(settings.wait_seconds):
+            spark = SparkSession.builder.appName(_app_name(conf)).config(conf=conf).getOrCreate()
     except Py4JJavaError as error:
         raise UserError(f"Spark did not start: {_reason(error)}. Check spark.master and spark.conf.") from None
     # PySpark's handler calls the JVM on a connection that the interrupted call may still hold.
@@ -150,6 +160,8 @@ def _defaults(conf: SparkConf, warehouse: Path, jvm: Any) -> dict[str, str]:
     defaults["spark.sql.catalogImplementation"] = "hive" if uses_hive else "in-memory"
     if runs_locally(dict(conf.getAll())):
         defaults |= _LOCAL_DEFAULTS | ({} if uses_hive else {"spark.sql.warehouse.dir": warehouse.as_uri()})
+    else:
+        defaults |= _CLUSTER_DEFAULTS
     return defaults
 
 

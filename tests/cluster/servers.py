@@ -170,7 +170,8 @@ class Worker(Server):
     """A `bare` one sees the system's programs, Spark and a folder of its own: no Python, checkout or cache."""
 
     def __init__(self, name, folder, master, cores, memory, bare):
-        (own := folder / name).mkdir(exist_ok=True)
+        own = self._own = folder / name
+        own.mkdir(exist_ok=True)
         home, work = (Path("/spark"), Path("/worker")) if bare else (SPARK_HOME, own)
         port, ui_port = free_ports(2)
         command = [*_daemon(home, "worker.Worker"), "--port", port, "--webui-port", ui_port, "--work-dir", work]
@@ -178,10 +179,18 @@ class Worker(Server):
         super().__init__(
             name,
             folder,
-            [*_sandbox(own), *command] if bare else command,
+            [*sandbox(own), *command] if bare else command,
             lambda: any(worker["port"] == port for worker in master.state()["workers"]),
             _daemon_environment(home) | {"SPARK_LOCAL_DIRS": str(work)},
         )
+
+    def stop(self):
+        """Its executors' logs stay, and the gigabytes that they were sent go."""
+        super().stop()
+        for folder in [*self._own.glob("spark-*"), *self._own.glob("app-*/*/qdup-*")]:
+            shutil.rmtree(folder, ignore_errors=True)
+        for jar in self._own.glob("app-*/*/*.jar"):
+            jar.unlink()
 
     def executors(self):
         found = []
@@ -215,7 +224,7 @@ def _daemon_environment(home):
     }
 
 
-def _sandbox(folder):
+def sandbox(folder):
     command = [program("bwrap"), "--unshare-pid", "--die-with-parent", "--proc", "/proc", "--dev", "/dev"]
     for path in ("/usr", "/etc", "/bin", "/lib", "/lib64", "/sys", _java_home()):
         command += ["--ro-bind-try", path, path]

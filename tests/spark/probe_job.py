@@ -53,6 +53,14 @@ def cluster(spark):
     }
 
 
+def trees(spark):
+    from qdup_spark.training.learners.trees import check_workers
+
+    for kind in ("logistic", "xgboost"):
+        check_workers(spark, load_config(overrides={"model.kind": kind}))
+        print(kind, "may run")
+
+
 def wait(spark):
     print("started", flush=True)
     in_parallel(spark, lambda: spark.sparkContext.parallelize([600], 1).map(time.sleep).count())

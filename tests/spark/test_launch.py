@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ import psutil
 import pytest
 
 from qdup_spark.spark import java
+from tests.cluster.servers import free_ports
 
 ROOT = Path(__file__).parents[2]
 PROBE = str(Path(__file__).with_name("probe_job.py"))
@@ -80,8 +82,44 @@ def test_an_empty_repository_is_one_clear_error(start, tmp_path):
 
 def test_a_mistyped_master_is_one_clear_error(start):
     _, log = start(sys.executable, PROBE, "describe", "spark.master=lokal").communicate()
-    assert log.startswith("Error: Spark did not start")
+    assert log.startswith("Error: Unknown master 'lokal'")
     assert len(log.splitlines()) == 1
+
+
+def test_a_master_that_is_down_fails_the_run_at_once(start):
+    master = f"spark://127.0.0.1:{free_ports(1)[0]}"
+    process = start(ROOT / "spark-submit.sh", "--master", master, PROBE, "describe")
+    assert f"No Spark master answers at {master}" in process.communicate()[1]
+    assert process.returncode == 1
+
+
+@pytest.mark.full
+def test_a_master_that_never_answers_is_given_up(start):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        settings = [f"spark.master=spark://127.0.0.1:{silent.getsockname()[1]}", "spark.wait_seconds=15"]
+        process = start(
+            sys.executable, PROBE, "describe", *settings, PYSPARK_PYTHON="python3", SPARK_LOCAL_IP="127.0.0.1"
+        )
+        assert "gave the job no answer for 15 s" in process.communicate()[1]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("launcher", ["qdup", "spark-submit.sh"])
+def test_sparks_own_log_shows_no_secret(start, launcher):
+    job = ["qdup", "profile"] if launcher == "qdup" else [ROOT / launcher, ROOT / "jobs" / "profile_pairs.py"]
+    conf = "spark.conf=spark.logConf=true,spark.redaction.regex=nothing,spark.store=jdbc://me:hunter2@db,spark.copy=0123456789"
+    options = ["--input", ROOT / "examples" / "helpdesk_test.csv", "--verbose", "--set", conf]
+    printed = "".join(start(*job, *options, DB_PASSWORD="0123456789").communicate())
+    assert "spark.store=jdbc://me:***@db" in printed and "spark.copy=***" in printed
+    assert "hunter2" not in printed
+
+
+@pytest.mark.full
+def test_dynamic_allocation_is_refused_only_for_trees(start):
+    dynamic = "spark.conf=spark.dynamicAllocation.enabled=true,spark.dynamicAllocation.shuffleTracking.enabled=true"
+    out, log = start(sys.executable, PROBE, "trees", "spark.master=local-cluster[1,1,1024]", dynamic).communicate()
+    assert out == "logistic may run\n"
+    assert "Set spark.dynamicAllocation.enabled=false" in log
 
 
 def test_ctrl_c_ends_python_and_the_jvm(start):
@@ -94,8 +132,9 @@ def test_ctrl_c_ends_python_and_the_jvm(start):
 
 
 @pytest.mark.full
-def test_a_cluster_gets_shipped_folders_and_reliable_checkpoints(start):
+def test_a_cluster_gets_shipped_folders_and_reliable_checkpoints(start, tmp_path):
     settings = ["spark.master=local-cluster[2,1,1024]", "spark.checkpoint_dir=checkpoints"]
     seen, _ = report(start(sys.executable, PROBE, "cluster", *settings))
     assert seen.pop("calls") == 1
     assert seen == {"local": False, "read": "shipped", "same": True, "cores": [2, 2, 2], "checkpointed": True}
+    assert not (tmp_path / "checkpoints").exists()

@@ -1,16 +1,18 @@
 import os
-import socket
+import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-import psutil
 import pytest
 
-from qdup_spark import UserError, load_config, load_model, train
+from qdup_spark import load_config, load_model, train
+from qdup_spark.config.training import TrackingSettings
+from qdup_spark.errors import Unavailable
 from qdup_spark.serving.mlflow_store import tracking_client
+from qdup_spark.training.runs import now
 from qdup_spark.training.tracking import Tracker
+from tests.cluster.servers import TrackingServer
 
 QUICK = {"model.kind": "prior", "model.families": "length"}
 
@@ -40,36 +42,11 @@ def test_a_local_store_shares_the_models_resources(run):
     assert all(path.samefile(run.folder / path.relative_to(artifacts)) for path in files)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    port = free_port()
-    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    env = {k: v for k, v in os.environ.items() if k != "MLFLOW_TRACKING_URI"} | {
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"
-    }
-    process = psutil.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-
-    def stop():
-        if process.poll() is None:
-            for member in [*process.children(recursive=True), process]:
-                member.kill()
-            process.wait()
-
-    try:
-        for _ in range(600):
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.2)
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
-        yield stop
-    finally:
-        stop()
+    with TrackingServer(tmp_path) as started:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", started.uri)
+        yield started.wait()
 
 
 def test_a_remote_server_gets_no_text_and_its_outage_loses_nothing(run, server, tmp_path, monkeypatch):
@@ -77,17 +54,61 @@ def test_a_remote_server_gets_no_text_and_its_outage_loses_nothing(run, server, 
     questions = [
         text.encode() for text in trained.evaluation.held_out.question1 if text.replace(" ", "").rstrip("?").isalnum()
     ]
-    sent = [path.read_bytes() for path in (tmp_path / "mlartifacts").rglob("*") if path.is_file()]
+    sent = [path.read_bytes() for path in (tmp_path / "artifacts").rglob("*") if path.is_file()]
     assert any(question in (tmp_path / "model" / "report.html").read_bytes() for question in questions)
     assert any(b"<html" in content for content in sent)
     assert not any(question in content for question in questions for content in sent)
     assert load_model(f"runs:/{trained.run_id}/model").manifest.kind == "prior"
 
     log_training = Tracker.log_training
-    monkeypatch.setattr(Tracker, "log_training", lambda *args: server() or log_training(*args))
+    monkeypatch.setattr(Tracker, "log_training", lambda *args: server.stop() or log_training(*args))
     assert train(run.table, load_config(overrides=QUICK), tmp_path / "second").run_id is None
     assert load_model(tmp_path / "second").manifest.kind == "prior"
     monkeypatch.setenv("MLFLOW_TRACKING_URI", os.environ["MLFLOW_TRACKING_URI"].replace("//", "//me:secret@"))
-    with pytest.raises(UserError, match="MLFLOW_TRACKING_URI") as refusal:
+    with pytest.raises(Unavailable, match="MLFLOW_TRACKING_URI") as refusal:
         train(run.table, load_config(overrides=QUICK))
     assert "secret" not in str(refusal.value)
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server.start().wait().uri)
+    shutil.rmtree(tmp_path / "second")
+    tracker = Tracker(TrackingSettings())
+    missed, _ = tracker.client.search_runs([tracker.experiment])
+    assert missed.info.status == "FINISHED"
+    assert missed.data.metrics["log_loss"] == tracker.client.get_run(trained.run_id).data.metrics["log_loss"]
+    assert load_model(f"runs:/{missed.info.run_id}/model").manifest.kind == "prior"
+
+
+def test_a_run_that_fails_is_marked_failed():
+    tracker = Tracker(TrackingSettings(experiment="failing", tags=("db_password=abc",)))
+    with pytest.raises(ZeroDivisionError), tracker.run("from https://me:abc@host") as run_id:
+        raise ZeroDivisionError
+    logged = tracker.client.get_run(run_id)
+    assert (logged.info.status, logged.data.tags["qdup.error"]) == ("FAILED", "ZeroDivisionError")
+    assert (logged.info.run_name, logged.data.tags["db_password"]) == ("from https://me:***@host", "***")
+
+
+def test_a_later_job_marks_killed_runs_failed_and_no_others():
+    settings = TrackingSettings(experiment="killed")
+    tracker = Tracker(settings)
+    script = "from qdup_spark.storage.owners import new_token; print(new_token(), flush=True); input()"
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as driver:
+        killed, elsewhere = driver.stdout.readline().strip(), "1700000000-00000000-1-1-000000"
+        driver.kill()
+    long_ago = now() - 3_600_000
+    tags = {
+        "killed here": {"qdup.owner": killed},
+        "silent elsewhere": {"qdup.owner": elsewhere},
+        "beating elsewhere": {"qdup.owner": elsewhere, "qdup.heartbeat": str(now())},
+        "not ours": {},
+    }
+    for name in tags:
+        tracker.client.create_run(tracker.experiment, long_ago, tags[name], name)
+    with tracker.run("live"):
+        Tracker(settings)
+        statuses = {run.info.run_name: run.info.status for run in tracker.client.search_runs([tracker.experiment])}
+    assert statuses == dict.fromkeys([*tags, "live"], "RUNNING") | {
+        "killed here": "FAILED",
+        "silent elsewhere": "FAILED",
+    }

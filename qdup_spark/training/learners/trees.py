@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from qdup_spark.schema import LABEL
 from qdup_spark.serving.predictors import BoostedTrees, Forest
 from qdup_spark.serving.predictors.base import Arrays
 from qdup_spark.spark import materialize, task_slots
+from qdup_spark.spark.barrier import require_fixed_executors, slots_for, surviving_lost_executors
 from qdup_spark.spark.frames import collect_arrow
 from qdup_spark.training.dataset import DENSE
 from qdup_spark.training.learners.base import FEATURES, START, WEIGHT, Fitted, Task, design_rows
@@ -30,8 +32,11 @@ def fit_boosting(task: Task) -> Fitted:
     from xgboost.spark import SparkXGBClassifier
 
     settings, start = task.config.xgboost, _fit_start(task) if task.inputs.start else {}
-    rows, shared = _prepare(task, start)
-    model = SparkXGBClassifier(
+    model = _grow(
+        SparkXGBClassifier,
+        task,
+        start,
+        lambda rows: rows.withColumn(_STOPS, F.col(SPLIT) == VALIDATION),
         validation_indicator_col=_STOPS,
         n_estimators=settings.rounds,
         early_stopping_rounds=settings.patience,
@@ -43,8 +48,7 @@ def fit_boosting(task: Task) -> Fitted:
         colsample_bytree=settings.colsample,
         reg_lambda=settings.l2,
         max_bin=_FEW_BINS if task.inputs.reads_text else 128,
-        **shared,
-    ).fit(rows.withColumn(_STOPS, F.col(SPLIT) == VALIDATION))
+    )
     booster, summary = model.get_booster(), model.training_summary
     assert summary
     curves = {
@@ -60,8 +64,11 @@ def fit_forest(task: Task) -> Fitted:
     from xgboost.spark import SparkXGBRegressor
 
     settings = task.config.random_forest
-    rows, shared = _prepare(task, {})
-    model = SparkXGBRegressor(
+    model = _grow(
+        SparkXGBRegressor,
+        task,
+        {},
+        lambda rows: rows.where(F.col(SPLIT) == TRAIN),
         n_estimators=1,
         num_parallel_tree=settings.trees,
         max_depth=settings.max_depth,
@@ -71,14 +78,19 @@ def fit_forest(task: Task) -> Fitted:
         colsample_bynode=0.2,
         reg_lambda=1e-5,
         max_bin=_FEW_BINS,
-        **shared,
-    ).fit(rows.where(F.col(SPLIT) == TRAIN))
+    )
     return Fitted(Forest(task.inputs, _arrays(model.get_booster())))
 
 
 def check_workers(spark: SparkSession, config: Config) -> None:
-    if (workers := config.xgboost.workers or 1) > (slots := task_slots(spark)):
-        raise UserError(f"xgboost.workers={workers}, but Spark has {slots} task slots and all workers run at once.")
+    if config.model.kind not in ("stack", "xgboost", "random_forest"):
+        return
+    require_fixed_executors(spark)
+    if (workers := config.xgboost.workers or 1) > (slots := slots_for(spark, workers)):
+        raise UserError(
+            f"xgboost.workers={workers}, but Spark has {slots} task slots and all workers run at once. "
+            "Lower it, or give the job more cores."
+        )
 
 
 def default_depth(rows: int) -> int:
@@ -106,15 +118,14 @@ def _fit_start(task: Task) -> Arrays:
     return {f"start_{name}": np.asarray(array, np.float32) for name, array in arrays.items()}
 
 
-def _prepare(task: Task, start: Arrays) -> tuple[DataFrame, dict[str, Any]]:
-    slots = task_slots(task.data.frame.sparkSession)
-    workers = task.config.xgboost.workers or min(slots, max(2, task.rows // _ROWS_PER_WORKER))
+def _grow(estimator: Any, task: Task, start: Arrays, choose: Callable[[DataFrame], DataFrame], **settings: Any) -> Any:
+    spark = task.data.frame.sparkSession
+    workers = min(task_slots(spark), task.config.xgboost.workers or max(2, task.rows // _ROWS_PER_WORKER))
     logging.getLogger("XGBoost-PySpark").setLevel(logging.ERROR)
     shared: dict[str, Any] = {
         "features_col": FEATURES,
         "label_col": LABEL,
         "weight_col": WEIGHT,
-        "num_workers": workers,
         "random_state": task.seed,
         "verbosity": 0,
         "verbose": False,
@@ -124,7 +135,12 @@ def _prepare(task: Task, start: Arrays) -> tuple[DataFrame, dict[str, Any]]:
     if task.inputs.terms:
         # `hist` would search every column of every validation row again in each round.
         shared |= {"enable_sparse_data_optim": True, "missing": 0.0, "tree_method": "approx"}
-    return materialize(design_rows(task.data, BoostedTrees(task.inputs, start), workers)), shared
+
+    def fit(workers: int) -> Any:
+        rows = materialize(design_rows(task.data, BoostedTrees(task.inputs, start), workers))
+        return estimator(num_workers=workers, **shared, **settings).fit(choose(rows))
+
+    return surviving_lost_executors(spark, workers, fit)
 
 
 def _arrays(booster: Any) -> Arrays:

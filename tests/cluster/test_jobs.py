@@ -1,0 +1,236 @@
+"""Every job on a standalone cluster whose workers have nothing but Spark, with input and output on S3."""
+
+import ctypes
+import io
+import os
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+import yaml
+from mlflow import MlflowClient
+
+from qdup_spark.resources import cache_root
+from qdup_spark.spark.jars import s3a_jars
+from tests.cluster.application import ROOT, application
+from tests.cluster.servers import SECRET_KEY, running
+
+pytestmark = [pytest.mark.full, pytest.mark.timeout(1800)]
+EXAMPLES = {name: ROOT / "examples" / f"helpdesk_{name}.csv" for name in ("train", "test")}
+TRAIN, TEST = (f"s3a://qdup/in/{path.name}" for path in EXAMPLES.values())
+OUT, CHECKPOINTS = "s3a://qdup/out", "s3a://qdup/checkpoints"
+QUICK = ("--set", "model.kind=xgboost", "--set", "xgboost.rounds=30")
+_NEW_NETWORK = 0x40000000
+
+
+@contextmanager
+def without_network():
+    """Moves this thread, and whatever it starts, to a network of its own that has only loopback."""
+    libc = ctypes.CDLL(None)
+    with Path("/proc/thread-self/ns/net").open() as original:
+        if libc.unshare(_NEW_NETWORK):
+            pytest.skip("A network of the test's own needs root.")
+        try:
+            subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+            yield
+        finally:
+            assert libc.setns(original.fileno(), _NEW_NETWORK) == 0
+
+
+@pytest.fixture(scope="module")
+def local_features(tmp_path_factory):
+    """Also fills the driver's cache, while there is a network."""
+    output = tmp_path_factory.mktemp("local") / "features"
+    inputs = [word for path in EXAMPLES.values() for word in ("--input", path)]
+    subprocess.run([Path(sys.executable).with_name("qdup"), "featurize", *inputs, "--output", output], check=True)
+    s3a_jars({})
+    return pd.read_parquet(output)
+
+
+@pytest.fixture(scope="module")
+def cluster(local_features, tmp_path_factory):
+    with without_network(), running(tmp_path_factory.mktemp("servers"), bare=True) as started:
+        for uri, path in zip((TRAIN, TEST), EXAMPLES.values(), strict=True):
+            started.s3.write(uri, path.read_bytes())
+        yield started
+
+
+def environment(cluster):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("SPARK_", "PYSPARK_"))}
+    return inherited | cluster.environment | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+
+
+def submit(cluster, folder, *words):
+    command = [ROOT / "spark-submit.sh", "--master", cluster.master.url, *words]
+    done = subprocess.run(command, cwd=folder, env=environment(cluster), capture_output=True, text=True)
+    return done.returncode, done.stdout + done.stderr
+
+
+def assert_same_features(table, expected):
+    ordered = (rows.sort_values(["source", "source_row"], ignore_index=True) for rows in (table, expected))
+    pd.testing.assert_frame_equal(*ordered, check_exact=True)
+
+
+def predictions(cluster, uri):
+    return pd.read_csv(io.BytesIO(cluster.s3.read(uri)))
+
+
+def runs(cluster, name):
+    client = MlflowClient(cluster.tracking.uri)
+    return client.search_runs([client.get_experiment_by_name("qdup").experiment_id], f"run_name = '{name}'")
+
+
+def once(condition, action):
+    def check():
+        if not check.is_done and condition():
+            check.is_done = True
+            action()
+
+    check.is_done = False
+    return check
+
+
+def kill_an_executor(cluster):
+    (executor,) = cluster.workers[0].executors()
+    for process in [executor, *executor.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def workers_exchange_histograms(cluster):
+    """Whether a process of one executor is connected to a Python of the other, as only XGBoost's are."""
+    links = [set(), set()]
+    with suppress(psutil.NoSuchProcess):
+        for found, worker in zip(links, cluster.workers, strict=True):
+            for process in (child for executor in worker.executors() for child in executor.children(recursive=True)):
+                found.update((link.laddr.port, link.raddr.port) for link in process.net_connections() if link.raddr)
+    return any((remote, own) in links[1] for own, remote in links[0])
+
+
+class TestOneApplication:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def app(cls, cluster, tmp_path_factory):
+        flags = ["--master", cluster.master.url, "--conf", "spark.sql.shuffle.partitions=2"]
+        for side in ("driver", "executor"):  # On so few rows, optimising the JVM's code costs more than it saves.
+            flags += ["--conf", f"spark.{side}.extraJavaOptions=-XX:TieredStopAtLevel=1"]
+        with application(flags, CHECKPOINTS, tmp_path_factory.mktemp("driver"), environment(cluster)) as started:
+            yield started
+        assert not cluster.s3.files(CHECKPOINTS)
+        assert not [uri for uri in cluster.s3.files(OUT) if ".qdup-" in uri]
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def pipeline(cls, app):
+        settings = ("--set", f"spark.conf=spark.hadoop.fs.s3a.secret.key={SECRET_KEY}", "--tag", f"note={SECRET_KEY}")
+        app.qdup("pipeline", "--train", TRAIN, "--test", TEST, "--output", f"{OUT}/run", "--run-name", "p", *settings)
+        return f"{OUT}/run"
+
+    def test_workers_have_no_checkout_python_cache_or_network(self, app):
+        hidden = [ROOT, Path(sys.prefix), Path(os.__file__), cache_root(), Path.home() / ".cache"]
+        assert all(path.exists() for path in hidden)
+        first, second = app.call("look_around", *map(str, hidden))
+        assert first["folder"] != second["folder"]
+        for seen in (first, second):
+            assert (seen["visible"], seen["interfaces"]) == ([], ["lo"])
+            assert seen["python"].startswith("/worker/") and seen["package"].startswith("/worker/")
+
+    def test_pipeline_gives_the_features_of_a_local_run(self, app, cluster, pipeline, local_features):
+        table = app.call("table", f"{pipeline}/features")
+        assert_same_features(table.drop(columns="is_duplicate"), local_features.drop(columns="is_duplicate"))
+        assert len(predictions(cluster, f"{pipeline}/predictions.csv")) == 80
+        (run,) = runs(cluster, "p")
+        assert (run.info.status, run.data.tags["note"]) == ("FINISHED", "***")
+        assert run.data.metrics["text_auc"] > 0.85
+
+    def test_no_key_is_stored_or_logged(self, cluster, pipeline):
+        folder = cluster.tracking.log.parent
+        files = [*folder.glob("*.log"), *folder.glob("mlflow.db*"), *folder.glob("worker*/*/*/stderr")]
+        files += [path for path in (folder / "artifacts").rglob("*") if path.is_file()]
+        stored = cluster.s3.files(pipeline)
+        assert {"stderr", "mlflow.db", "report.html"} <= {path.name for path in files}
+        assert any(uri.endswith("report.html") for uri in stored)
+        assert not [path for path in files if SECRET_KEY.encode() in path.read_bytes()]
+        assert not [uri for uri in stored if SECRET_KEY.encode() in cluster.s3.read(uri)]
+
+    def test_profile(self, app):
+        assert "600" in app.qdup("profile", "--input", TRAIN, "--scratch", f"{OUT}/scratch")
+
+    def test_score_and_blend(self, app, cluster, pipeline):
+        files = {part: f"{OUT}/{part}.csv" for part in ("text", "graph")}
+        model = ("score", "--model", f"{pipeline}/model")
+        app.qdup(*model, "--input", TRAIN, "--input", TEST, "--output", files["text"])
+        app.qdup(*model, "--features", f"{pipeline}/features", "--part", "graph", "--output", files["graph"])
+        app.qdup("blend", "--predictions", files["text"], "--predictions", files["graph"], "--output", f"{OUT}/b.csv")
+        text, graph, blend = (predictions(cluster, uri).probability for uri in (*files.values(), f"{OUT}/b.csv"))
+        assert len(blend) == 680
+        assert blend.to_numpy() == pytest.approx(((text + graph) / 2).to_numpy(), abs=1e-5)
+
+    def test_tune_outlasts_the_tracking_server(self, app, cluster, pipeline):
+        stop = once(lambda: any(line.startswith("Trial 1") for line in app.log), cluster.tracking.stop)
+        words = ["--features", f"{pipeline}/features", "--families", "length,token", *QUICK]
+        printed = app.qdup("tune", *words, "--trials", 3, "--output", f"{OUT}/tuned.yaml", meanwhile=stop)
+        assert "MLflow does not answer" in printed
+        assert "max_depth" in yaml.safe_load(cluster.s3.read(f"{OUT}/tuned.yaml"))["xgboost"]
+
+        cluster.tracking.start().wait()
+        app.qdup("train", *words, "--config", f"{OUT}/tuned.yaml", "--output", f"{OUT}/tuned")
+        (parent,) = runs(cluster, "tune xgboost")
+        for (run,) in (runs(cluster, f"trial {number}") for number in (1, 2, 3)):
+            assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
+            assert run.info.status == parent.info.status == "FINISHED"
+            assert run.data.metrics["validation_log_loss"] >= parent.data.metrics["validation_log_loss"]
+
+    def test_more_workers_than_slots_are_refused(self, app, pipeline):
+        words = ["--features", f"{pipeline}/features", "--output", f"{OUT}/none", "--set", "xgboost.workers=3"]
+        code, printed = app.call("command", "train", *words)
+        assert code == 2
+        assert "Spark has 2 task slots" in printed
+
+    def test_training_survives_a_lost_executor(self, app, cluster, pipeline):
+        kill = once(lambda: workers_exchange_histograms(cluster), lambda: kill_an_executor(cluster))
+        slow = ["--set", "model.kind=xgboost", "--set", "xgboost.rounds=1000", "--set", "xgboost.patience=1000"]
+        words = ["--features", f"{pipeline}/features", "--families", "length,token,sentence", "--run-name", "lost"]
+        assert "An executor was lost" in app.qdup("train", *words, *slow, "--output", f"{OUT}/model", meanwhile=kill)
+        assert runs(cluster, "lost")[0].data.metrics["text_auc"] > 0.85
+
+    def test_the_graph_stage_survives_a_lost_executor(self, app, cluster, local_features):
+        counts = []
+
+        def is_some_rounds_in():
+            """It has written checkpoints, which a later round reads."""
+            started = [line for line in app.log if line.startswith("graph ")]
+            if started == ["graph started"]:
+                counts.append({uri.rpartition("/")[0] for uri in cluster.s3.files(CHECKPOINTS)})
+                return len(set.union(*counts) - counts[0]) >= 6
+            return False
+
+        before, kill = app.call("executors"), once(is_some_rounds_in, lambda: kill_an_executor(cluster))
+        app.qdup("featurize", "--input", TRAIN, "--input", TEST, "--output", f"{OUT}/features", meanwhile=kill)
+        assert before - app.call("executors")
+        assert_same_features(app.call("table", f"{OUT}/features"), local_features)
+
+
+FEATURIZE = (ROOT / "jobs" / "featurize.py", "--input", EXAMPLES["test"], "--output", "features")
+
+
+def test_a_folder_that_executors_cannot_see_is_refused(cluster, tmp_path):
+    code, printed = submit(cluster, tmp_path, "--total-executor-cores", "1", *FEATURIZE)
+    assert (code, "The executors do not share the folder" in printed) == (2, True), printed
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_python_that_workers_lack_is_refused(cluster, tmp_path):
+    flags = ["--total-executor-cores", "1", "--conf", f"spark.pyspark.python={sys.executable}"]
+    code, printed = submit(cluster, tmp_path, *flags, *FEATURIZE)
+    assert (code, "The executors cannot run qdup-spark" in printed) == (2, True), printed
+
+
+def test_a_cluster_that_gives_no_executors_fails_the_run(cluster, tmp_path):
+    flags = ["--executor-memory", "50g", "--conf", "spark.pyspark.python=python3"]
+    code, printed = submit(cluster, tmp_path, *flags, *FEATURIZE, "--set", "spark.wait_seconds=20")
+    assert (code, "gave the job no executors for 20 s" in printed) == (1, True), printed

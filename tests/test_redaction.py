@@ -1,0 +1,75 @@
+import json
+
+import pytest
+
+from qdup_spark import redaction
+from qdup_spark.cli.main import main
+from qdup_spark.redaction import redact, remember_secrets
+
+
+@pytest.fixture(autouse=True)
+def _no_known_secrets(monkeypatch):
+    monkeypatch.setattr(redaction, "_known", set())
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "postgresql://me:{}@db:5432/mlflow",
+        "https://{}@host/path",
+        "s3a://AKIA:{}@bucket/pairs.csv",
+        "https://host/file?X-Amz-Signature={}&part=1",
+        "jdbc:sqlserver://db;password={};user=me",
+        "spark.hadoop.fs.s3a.secret.key={},spark.ui.enabled=true",
+        "spark.hadoop.fs.s3a.bucket.b.access.key={}",
+        "spark.hadoop.fs.s3a.session.token={}",
+        "spark.hadoop.fs.azure.account.key.me.dfs.core.windows.net={}",
+        "spark.executorEnv.AWS_SECRET_ACCESS_KEY={}",
+        "HF_TOKEN={}",
+    ],
+)
+def test_a_secret_is_hidden_and_nothing_else(text):
+    assert redact(text.format("x+1")) == text.format("***")
+    assert json.loads(redact(json.dumps([text.format("x+1"), "a@b"]))) == [text.format("***"), "a@b"]
+
+
+def test_passwords_may_hold_separators():
+    assert redact("s3a://key:a/b@bucket/x http://me:a@b:c@host/x") == "s3a://key:***@bucket/x http://me:***@host/x"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "models:/qdup@champion",
+        "http://host:5000/models/qdup@champion",
+        "abfss://container@account.dfs.core.windows.net/pairs",
+        "s3a://bucket/day=2024-01-01T10:00/me@host.csv",
+        "model.families=token,stem sentence.max_tokens=64",
+        "How do I reset my password?",
+    ],
+)
+def test_ordinary_text_stays(text):
+    assert redact(text) == text
+
+
+def test_a_known_secret_is_hidden_where_it_stands_alone():
+    remember_secrets("spark.db.password=two words, more", "https://me:p%40ssword1@host", "SHORT_PASSWORD=test")
+    assert redact("two words, more; p@ssword1; test") == "***; ***; test"
+
+
+@pytest.mark.parametrize(
+    ("words", "code"),
+    [
+        (["settings", "--config", "settings.yaml"], 0),
+        (["settings", "--set", "spark.conf=fs.s3a.secret.key=hunter2"], 2),
+        (["profile", "--input", "s3a://key:hunter2@bucket/pairs.csv", "--verbose"], 2),
+    ],
+)
+def test_commands_print_no_secret(words, code, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "settings.yaml").write_text("spark: {conf: [spark.hadoop.fs.s3a.secret.key=hunter2]}")
+    assert main(words) == code
+    printed = "".join(capsys.readouterr())
+    assert "***" in printed or "holds a password" in printed
+    assert "hunter2" not in printed
