@@ -24,7 +24,7 @@ def run(args: Namespace, config: Config) -> None:
     settings = tuned.config.model_dump(mode="json", exclude_unset=True, exclude={"spark", "tracking"})
     with scratch_beside(target) as scratch, driver_scratch(scratch) as local:
         (local / "draft").write_text(_HEADING + yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
-        put_file(local / "draft", target)
+        put_file(local / "draft", target, scratch)
     print(
         f"Validation log loss {tuned.losses[0]:.4f} before, {min(tuned.losses):.4f} after {len(tuned.losses)} trials."
     )

@@ -49,7 +49,7 @@ def write_batches(
         if not in_draft:
             check_csv_output(path)  # The work may have taken hours.
             _renew_receipts(target, file_digest(draft))
-        put_file(draft, target)
+        put_file(draft, target, scratch)
 
 
 def _write_draft(folder: Path, batches: Iterable[pa.RecordBatch], names: Sequence[str]) -> Path:

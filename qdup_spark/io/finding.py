@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 
 from qdup_spark.errors import UserError
 from qdup_spark.io.files import is_hidden
 from qdup_spark.io.records import NoRows
 from qdup_spark.storage import Location, Remote, locate, published
-from qdup_spark.storage.versions import VERSIONS
+from qdup_spark.storage.versions import MARKER, VERSIONS
 
 _WILDCARD = re.compile(r"[*?\[]")
 
@@ -60,5 +61,9 @@ def _files_under(place: Location) -> list[Location]:
     if not place.is_dir():
         return [place] if place.is_file() else []
     if isinstance(place, Remote):  # One listing, not a request for each file.
-        return [place / name for name in place.file_sizes() if not any(map(is_hidden, name.split("/")))]
+        paths = [name.split("/") for name in place.file_sizes()]
+        seen = [place / "/".join(path) for path in paths if not any(map(is_hidden, path[:-1]))]
+        outputs = [file.parent for file in seen if file.name == MARKER]
+        versions = [folder for output in outputs if (folder := _current(output)) != output]
+        return [*(file for file in seen if not is_hidden(file.name)), *chain.from_iterable(map(_files_under, versions))]
     return [file for child in place.iterdir() if not is_hidden(child.name) for file in _files_under(child)]

@@ -99,9 +99,10 @@ def link_or_copy(old: str | Path, new: str | Path) -> None:
         shutil.copyfile(old, new)
 
 
-def put_file(draft: Path, target: Location) -> None:
-    """Replaces `target` in one step. For a local target, `draft` is on the same disk."""
+def put_file(draft: Path, target: Location, scratch: Location) -> None:
+    """Replaces `target` in one step. `scratch` is beside it, and `draft` is in `driver_scratch(scratch)`."""
     if isinstance(target, Remote):
-        target.replace_with(draft)
+        assert isinstance(scratch, Remote)
+        target.replace_with(draft, scratch)
     else:
         draft.replace(target)

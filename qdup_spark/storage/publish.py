@@ -52,8 +52,8 @@ def _survey(target: Location) -> tuple[Marker | None, set[str]]:
         present = set(file_sizes(marker.folder(target) if marker else target))
         if Marker.read(target) == marker:  # Or else another run has just published.
             break
-    if marker is None and isinstance(target, Remote):  # Drafts of a first version, and of its marker.
-        present = {name for name in present if not name.startswith((f"{VERSIONS}/", f".{MARKER}."))}
+    if marker is None and isinstance(target, Remote):  # Drafts of a first version.
+        present = {name for name in present if not name.startswith(f"{VERSIONS}/")}
     return marker, present
 
 
@@ -114,11 +114,11 @@ def publishing(
 def _point(target: Remote, marker: Marker, editable: dict[Location, str], scratch: Location) -> None:
     with driver_scratch(scratch) as local:
         (local / MARKER).write_text(marker.model_dump_json())
-        put_file(local / MARKER, target / MARKER)
+        put_file(local / MARKER, target / MARKER, scratch)
         for file, name in editable.items():  # Out of the version, so that their address never changes.
             assert isinstance(file, Remote)
             file.download(local / name)
-            put_file(local / name, target / name)
+            put_file(local / name, target / name, scratch)
             file.unlink()
 
 

@@ -10,7 +10,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal, Self
-from uuid import uuid4
 
 from qdup_spark.errors import Unavailable, UserError
 
@@ -164,22 +163,18 @@ class Remote:
                 origin_files = origin.getFileSystem(files.getConf())
             hadoop.FileUtil.copy(origin_files, origin, files, path, False, True, files.getConf())
 
-    def replace_with(self, source: Path) -> None:
+    def replace_with(self, source: Path, scratch: "Remote") -> None:
         """Makes this file a copy of a local one, in one step."""
         if self.scheme in _OBJECT_STORES:
             with self._hadoop() as (hadoop, files, path):
                 files.copyFromLocalFile(False, True, hadoop.Path("file", "", str(source.absolute())), path)
             return
-        draft = self.parent / f".{self.name}.{uuid4().hex[:12]}"
-        try:
-            draft.copy_from(source)
-            with self._hadoop() as (hadoop, files, path):
-                overwrite = running_spark()._gateway.new_array(hadoop.Options.Rename, 1)
-                overwrite[0] = hadoop.Options.Rename.OVERWRITE
-                context = hadoop.FileContext.getFileContext(files.getUri(), files.getConf())
-                context.rename(hadoop.Path(path.getParent(), draft.name), path, overwrite)
-        finally:
-            draft.unlink()
+        (draft := scratch / self.name).copy_from(source)
+        with self._hadoop() as (hadoop, files, path):
+            overwrite = running_spark()._gateway.new_array(hadoop.Options.Rename, 1)
+            overwrite[0] = hadoop.Options.Rename.OVERWRITE
+            context = hadoop.FileContext.getFileContext(files.getUri(), files.getConf())
+            context.rename(hadoop.Path(draft.scheme, draft.authority, str(draft.path)), path, overwrite)
 
     @contextmanager
     def _hadoop(self) -> Iterator[tuple[Any, Any, Any]]:
@@ -200,7 +195,7 @@ class Remote:
             yield
         except Py4JJavaError as error:
             said = str(error.java_exception.toString()).partition("\n")[0].rstrip(".")[:400]
-            if said.startswith(_ABSENT):
+            if said.startswith(_ABSENT) or said.endswith("(is not a directory)"):  # HDFS, for a path below a file.
                 raise FileNotFoundError(f"{self} does not exist") from None
             for kind, fix in _MISTAKES.items():
                 if f"{kind}Exception" in said:

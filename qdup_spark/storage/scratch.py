@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from qdup_spark.errors import UserError
 from qdup_spark.storage.locations import Location, modified, output_path, remove
 from qdup_spark.storage.owners import Owner, new_token
 from qdup_spark.storage.remote import Remote
@@ -115,11 +116,11 @@ def _owned(parent: Location, prefix: str) -> list[tuple[Location, Owner]]:
 
 def _sweep(parent: Location) -> None:
     for hidden, owner in _owned(parent, _SCRATCH):
-        with suppress(OSError):  # Another user's, or another run was quicker.
+        with suppress(OSError, UserError):  # Another user's, or another run was quicker.
             if not (owner.is_running_here() if owner.is_here else _has_beaten(hidden, owner)):
                 _release(hidden)
     for stages in parent.glob(f"{_STAGES}*"):
-        with suppress(OSError):
+        with suppress(OSError, UserError):
             is_old = time.time() - modified(stages / LAST_USED) > _STAGE_SECONDS
             if is_old and is_alone(parent / stages.name.removeprefix(_STAGES)):
                 remove(stages)
