@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from qdup_spark.cli.machine import Summary
 from qdup_spark.cli.summaries import print_inputs
 from qdup_spark.cli.terminal import print_table
 from qdup_spark.config import Config
@@ -69,7 +70,7 @@ class _File:
         write_csv(rows.select(*shown, SOURCE_ROW), path, scratch, [SOURCE_ROW])
 
 
-def run(args: Namespace, config: Config) -> None:
+def run(args: Namespace, config: Config) -> Summary:
     names, weights = args.model or args.predictions, _weights(args.weights)
     Blend.of(args.method, len(names), weights)  # So that a mistake costs no waiting.
     if repeated := [name for name in names if names.count(name) > 1]:
@@ -78,6 +79,14 @@ def run(args: Namespace, config: Config) -> None:
     with scratch_beside(args.output) as scratch:
         blended = (_blend_models if args.model else _blend_files)(args, config, weights, scratch)
     _print_summary(blended, names, args.output)
+    chosen = blended.blend
+    return {
+        "output": args.output,
+        "method": chosen.method,
+        "weights": dict(zip(names, chosen.weights, strict=True)),
+        "threshold": chosen.threshold if chosen.gives_probabilities else None,
+        "fit": blended.fit,
+    }
 
 
 def _weights(text: str | None) -> list[float] | None:

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections import Counter
 from typing import Any
 
+from qdup_spark.cli.machine import Summary
 from qdup_spark.cli.terminal import print_table
 from qdup_spark.config import Config
 from qdup_spark.errors import UserError, unknown
@@ -17,7 +18,7 @@ _FIGURES = {
 }
 
 
-def run(args: Namespace, config: Config) -> None:
+def run(args: Namespace, config: Config) -> Summary:
     with reaching_store():
         runs = _choose(_training_runs(config), args.runs, args.last)
     held_out, graphs = (_commonest(runs, name) for name in ("held_out_fingerprint", "graph_fingerprint"))
@@ -46,6 +47,17 @@ def run(args: Namespace, config: Config) -> None:
         print("* Evaluated on different rows from the unmarked runs, so the figures are not comparable.")
     if any("+" in row[0] for row in rows):
         print("+ Trained in a different graph: compare its text figures only.")
+    return {
+        "runs": [
+            {
+                "name": item.info.run_name,
+                "run_id": item.info.run_id,
+                "params": item.data.params,
+                "metrics": item.data.metrics,
+            }
+            for item in runs
+        ]
+    }
 
 
 def _training_runs(config: Config) -> list[Any]:

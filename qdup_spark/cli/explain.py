@@ -3,6 +3,7 @@
 import math
 from argparse import Namespace
 
+from qdup_spark.cli.machine import Summary
 from qdup_spark.cli.terminal import print_table
 from qdup_spark.config import Config
 from qdup_spark.features.registry import load_families
@@ -11,7 +12,7 @@ from qdup_spark.serving.model import load_model
 from qdup_spark.serving.parts import TEXT
 
 
-def run(args: Namespace, config: Config) -> None:
+def run(args: Namespace, config: Config) -> Summary:
     model = load_model(args.model)
     found, threshold = explain(model, args.question1, args.question2), model.parts[TEXT].threshold
     verdict = "Duplicate" if found.probability >= threshold else "Not a duplicate"
@@ -33,6 +34,7 @@ def run(args: Namespace, config: Config) -> None:
         for reason in found.reasons[: args.top]
     ]
     print_table([["effect", "feature", "value", "typical", "meaning"], *rows], right_aligned=(0, 2, 3))
+    return {"probability": found.probability, "threshold": threshold, "reasons": found.reasons[: args.top]}
 
 
 def _number(value: float) -> str:

@@ -2,7 +2,8 @@
 
 from argparse import Namespace
 
-from qdup_spark.cli.summaries import print_features, print_inputs
+from qdup_spark.cli.machine import Summary
+from qdup_spark.cli.summaries import print_inputs, report_features
 from qdup_spark.config import Config
 from qdup_spark.featurizing.table import KIND
 from qdup_spark.io.pairs import read_pairs, stage_inputs
@@ -13,7 +14,7 @@ from qdup_spark.stages.featurize import publish_table, reserved_names, settings_
 from qdup_spark.storage import check_output, scratch_beside
 
 
-def run(args: Namespace, config: Config) -> None:
+def run(args: Namespace, config: Config) -> Summary:
     check_output(args.output, KIND)
     model = load_model(args.model) if args.model else None
     config, watch = settings_for(model, config), Stopwatch()
@@ -24,4 +25,4 @@ def run(args: Namespace, config: Config) -> None:
             pairs = read_pairs(spark, staged, args.sample, config.seed, reserved)
             print_inputs(pairs.inputs, config)
             manifest = publish_table(pairs, config, model.resources if model else None, watch, args.output)
-    print_features(manifest, args.output)
+    return {"output": args.output, "features": report_features(manifest, args.output)}

@@ -51,7 +51,7 @@ def _run(args: Namespace) -> tuple[int, Summary]:
         with warnings.catch_warnings(action=None if args.verbose else "ignore"), showing_progress():
             config = settings_of(args)
             with connected(args, config):
-                return 0, import_module(f"qdup_spark.cli.{args.command}").run(args, config) or {}
+                return 0, import_module(f"qdup_spark.cli.{args.command}").run(args, config)
     except UserError as error:
         return _fail(str(error), exit_code(error))
     except KeyboardInterrupt:

@@ -2,7 +2,8 @@
 
 from argparse import Namespace
 
-from qdup_spark.cli.summaries import print_features, print_inputs, print_predictions, print_training
+from qdup_spark.cli.machine import Summary
+from qdup_spark.cli.summaries import print_inputs, report_features, report_predictions, report_training
 from qdup_spark.config import Config
 from qdup_spark.featurizing import table
 from qdup_spark.io.csv_output import check_csv_output
@@ -17,7 +18,7 @@ from qdup_spark.training.procedure import check_labels
 from qdup_spark.training.selection import check_selection
 
 
-def run(args: Namespace, config: Config) -> None:
+def run(args: Namespace, config: Config) -> Summary:
     config, output, tests = featurizing_only_what_trains(config), locate(args.output), args.test or []
     check_output(output / FEATURES, table.KIND)
     check_output(output / MODEL, model.KIND)
@@ -31,8 +32,14 @@ def run(args: Namespace, config: Config) -> None:
             print_inputs(pairs.inputs, config)
             result = run_pipeline(pairs, [item.name for item in staged[len(args.train) :]], config, output)
             written = write_predictions(result.scored.pairs, output / PREDICTIONS, scratch)
-            print_features(result.table.manifest, str(output / FEATURES))
-            print_training(result.trained, str(output / MODEL))
-            print_predictions(written, result.scored, config, str(output / PREDICTIONS))
+            summary: Summary = {
+                "output": args.output,
+                "features": report_features(result.table.manifest, str(output / FEATURES)),
+                "model": report_training(result.trained, str(output / MODEL)),
+                "predictions": report_predictions(
+                    written, result.scored, result.trained.model, config, str(output / PREDICTIONS)
+                ),
+            }
     if not tests:
         print("  Most of these rows were trained on, so judge the model by the held-out figures above.")
+    return summary

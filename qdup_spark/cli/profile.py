@@ -3,6 +3,7 @@
 import tempfile
 from argparse import Namespace
 
+from qdup_spark.cli.machine import Summary
 from qdup_spark.cli.summaries import print_inputs
 from qdup_spark.config import Config
 from qdup_spark.io.pairs import read_pairs, stage_inputs
@@ -12,10 +13,12 @@ from qdup_spark.stages.profile import profile
 from qdup_spark.storage import locate, scratch_beside
 
 
-def run(args: Namespace, config: Config) -> None:
+def run(args: Namespace, config: Config) -> Summary:
     with scratch_beside(locate(args.scratch or tempfile.gettempdir()) / "profile") as scratch:
         staged = stage_inputs(args.input, config.input, scratch)
         with spark_session(config.spark, args.verbose) as spark:
             pairs = read_pairs(spark, staged, args.sample, config.seed)
             print_inputs(pairs.inputs, config)
-            print(*profile_lines(profile(pairs, config)), sep="\n")
+            found = profile(pairs, config)
+    print(*profile_lines(found), sep="\n")
+    return {"profile": found}

@@ -2,7 +2,8 @@
 
 from argparse import Namespace
 
-from qdup_spark.cli.summaries import print_flagged, print_inputs, print_predictions
+from qdup_spark.cli.machine import Summary
+from qdup_spark.cli.summaries import print_flagged, print_inputs, report_predictions
 from qdup_spark.config import Config
 from qdup_spark.errors import UserError
 from qdup_spark.featurizing.table import FeatureTable, TableManifest
@@ -18,7 +19,7 @@ from qdup_spark.stages.score import check_part, score_pairs
 from qdup_spark.storage import published, scratch_beside
 
 
-def run(args: Namespace, config: Config) -> None:
+def run(args: Namespace, config: Config) -> Summary:
     check_csv_output(args.output, args.input or ())
     model = load_model(args.model)
     check_part(model, config)
@@ -39,5 +40,6 @@ def run(args: Namespace, config: Config) -> None:
                 print_inputs(source.inputs, config)
             scored = score_pairs(model, source, config, Stopwatch(), args.output)
             written = write_predictions(scored.pairs, args.output, scratch)
-            print_predictions(written, scored, config, args.output)
-    print_flagged(scored.table)
+            predictions = report_predictions(written, scored, model, config, args.output)
+    print_flagged(scored.table.manifest)
+    return {"output": args.output, "predictions": predictions}

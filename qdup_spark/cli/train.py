@@ -4,7 +4,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from qdup_spark.cli.summaries import print_training
+from qdup_spark.cli.machine import Summary
+from qdup_spark.cli.summaries import report_training
 from qdup_spark.config import Config
 from qdup_spark.featurizing.table import FeatureTable, TableManifest
 from qdup_spark.serving.model import KIND
@@ -15,10 +16,10 @@ from qdup_spark.training.procedure import check_inputs
 from qdup_spark.training.selection import select
 
 
-def run(args: Namespace, config: Config) -> None:
+def run(args: Namespace, config: Config) -> Summary:
     check_output(args.output, KIND)
     with training_table(args, config) as table:
-        print_training(train(table, config, args.output), args.output)
+        return {"output": args.output, "model": report_training(train(table, config, args.output), args.output)}
 
 
 @contextmanager

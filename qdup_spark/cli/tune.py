@@ -4,6 +4,7 @@ from argparse import Namespace
 
 import yaml
 
+from qdup_spark.cli.machine import Summary
 from qdup_spark.cli.train import training_table
 from qdup_spark.config import Config
 from qdup_spark.errors import UserError
@@ -14,7 +15,7 @@ from qdup_spark.storage.scratch import driver_scratch
 _HEADING = "# Written by `qdup tune`, which replaces this file as long as this line stands.\n"
 
 
-def run(args: Namespace, config: Config) -> None:
+def run(args: Namespace, config: Config) -> Summary:
     check_tunable(config, args.minutes, args.trials)
     target = output_path(args.output)
     if target.exists() and not (target.is_file() and target.read_bytes().startswith(_HEADING.encode())):
@@ -29,3 +30,4 @@ def run(args: Namespace, config: Config) -> None:
         f"Validation log loss {tuned.losses[0]:.4f} before, {min(tuned.losses):.4f} after {len(tuned.losses)} trials."
     )
     print(f"Use it with: qdup train --features {args.features} --config {args.output} --output MODEL")
+    return {"output": args.output, "losses": tuned.losses, "settings": settings}

@@ -39,6 +39,14 @@ class Drift(Record):
     drifted: tuple[str, ...]
     """The features whose index is large, and more than chance would give at this size. The largest first."""
 
+    @property
+    def verdict(self) -> str:
+        if not self.drifted:
+            return "No feature has drifted from the training pairs."
+        worst = ", ".join(f"{name} (PSI {self.psi[name]:.2f})" for name in self.drifted[:3])
+        count = f"{len(self.drifted)} of {len(self.psi)}"
+        return f"Drifted from the training pairs: {count} features, most of all {worst}."
+
 
 def measure_drift(training: Mapping[str, Histogram], values: Matrix) -> Drift | None:
     """`values` has a column for each histogram. None with no text feature, or too few rows to tell."""

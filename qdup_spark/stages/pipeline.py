@@ -16,11 +16,13 @@ from qdup_spark.schema import SOURCE
 from qdup_spark.serving.model import KIND as MODEL_KIND
 from qdup_spark.stages.featurize import TablePlan, compute_table, plan_table, reserved_names
 from qdup_spark.stages.score import Scored, score_pairs
+from qdup_spark.stages.train import TrainResult
 from qdup_spark.stages.train import train as train_model
 from qdup_spark.storage import Location, check_output, finished, locate, publishing, put
 from qdup_spark.storage.versions import MARKER
+from qdup_spark.training.champion import Registry
 from qdup_spark.training.learners.trees import check_workers
-from qdup_spark.training.procedure import Trained, check_inputs
+from qdup_spark.training.procedure import check_inputs
 from qdup_spark.training.selection import CONTEXT_FAMILIES, check_selection
 from qdup_spark.training.tracking import Tracker
 
@@ -30,7 +32,7 @@ FEATURES, MODEL, PREDICTIONS = "features", "model", "predictions.csv"
 @dataclass(frozen=True)
 class PipelineResult:
     table: FeatureTable
-    trained: Trained
+    trained: TrainResult
     scored: Scored
 
     @property
@@ -65,6 +67,8 @@ def run_pipeline(pairs: Pairs, tests: Collection[str], config: Config, output: L
     check_selection(config)
     check_workers(pairs.rows.sparkSession, config)
     Tracker(config.tracking)
+    if config.tracking.register_as:
+        Registry(config.tracking.register_as)
     watch = Stopwatch()
     if output:
         check_output(output / FEATURES, KIND)

@@ -1,14 +1,13 @@
 """Registers a trained model in MLflow, and gives it the alias `champion` if it beats the version that has it."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 import pandas as pd
 from pyspark.sql import functions as F
 
 from qdup_spark.config import Config
 from qdup_spark.config.training import ScoreSettings
-from qdup_spark.errors import UserError
+from qdup_spark.errors import Unavailable, UserError
 from qdup_spark.featurizing.table import FeatureTable
 from qdup_spark.progress import Stopwatch
 from qdup_spark.schema import LABEL, PROBABILITY, SOURCE, SOURCE_ROW
@@ -17,41 +16,34 @@ from qdup_spark.serving.parts import TEXT
 from qdup_spark.spark import materialize
 from qdup_spark.spark.frames import collect_arrow
 from qdup_spark.stages.score import score_pairs
-from qdup_spark.training.champion import FEWEST_ROWS, Contest, Registry
+from qdup_spark.storage import Location
+from qdup_spark.training.champion import FEWEST_ROWS, Contest, Registration, Registry
+from qdup_spark.training.procedure import Trained
 from qdup_spark.training.seen import unseen_by
 from qdup_spark.training.splits import KEY, pair_key
 
 
-@dataclass(frozen=True)
-class Registration:
-    name: str
-    version: int
-    champion: int | None
-    """The version that has the alias now."""
-    reason: str
-    contest: Contest | None = None
-
-
 def register(
-    model: Model, run_id: str, table: FeatureTable, config: Config, output: str | Path | None = None
+    registry: Registry, trained: Trained, table: FeatureTable, config: Config, output: str | Location | None
 ) -> Registration:
-    """`model` was trained on `table` and logged in the run. Registering a run again adds no version."""
-    assert config.tracking.register_as
-    registry = Registry(config.tracking.register_as)
-    version = registry.version_of(run_id)
+    """`output` is the model's folder, beside which a cluster keeps embeddings."""
+    if trained.run_id is None:
+        raise Unavailable("The model is saved, but not registered, as it could not be logged. Run the command again.")
+    model, version = trained.model, registry.version_of(trained.model, trained.run_id)
     while True:
         champion = registry.champion()
         outcome = _judge(Registration(registry.name, version, champion, ""), model, table, config, output)
         if registry.champion() == champion:  # Otherwise another run has won meanwhile, and is the one to beat.
             break
-    registry.note(version, outcome.reason)
+    if champion != version:
+        registry.note(version, outcome.reason)
     if outcome.champion != champion:
         registry.crown(version)
     return outcome
 
 
 def _judge(
-    entry: Registration, model: Model, table: FeatureTable, config: Config, output: str | Path | None
+    entry: Registration, model: Model, table: FeatureTable, config: Config, output: str | Location | None
 ) -> Registration:
     if entry.champion == entry.version:
         return replace(entry, reason="It is the champion already.")
@@ -63,6 +55,8 @@ def _judge(
     try:
         champion = load_model(f"models:/{entry.name}/{entry.champion}")
         champion.part(TEXT, ScoreSettings())
+    except Unavailable:
+        raise
     except UserError as error:
         return replace(entry, reason=f"Version {entry.champion} cannot be scored. {error} {by_hand}")
     fair = _unseen_by_both(table, model, champion, config.split.max_test_rows)
@@ -94,7 +88,7 @@ def _unseen_by_both(table: FeatureTable, one: Model, other: Model, most: int) ->
     return replace(table, rows=rows, manifest=table.manifest.model_copy(update={"inputs": inputs}))
 
 
-def _text_scores(model: Model, table: FeatureTable, config: Config, output: str | Path | None) -> pd.DataFrame:
+def _text_scores(model: Model, table: FeatureTable, config: Config, output: str | Location | None) -> pd.DataFrame:
     """With the model's own features and calibration, whatever this run's settings for scoring are."""
     plain = config.model_copy(update={"score": ScoreSettings(part="text")})
     scored = score_pairs(model, table, plain, Stopwatch(), output).pairs.rows

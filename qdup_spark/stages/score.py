@@ -10,7 +10,7 @@ from pyspark.sql.types import DoubleType, IntegerType, StringType
 
 from qdup_spark.config import Config
 from qdup_spark.errors import UserError
-from qdup_spark.featurizing.table import FeatureTable, TableManifest
+from qdup_spark.featurizing.table import FeatureTable
 from qdup_spark.io.frames import quoted
 from qdup_spark.io.pairs import Pairs
 from qdup_spark.progress import Stopwatch, log
@@ -23,6 +23,7 @@ from qdup_spark.stages.featurize import PairInput, build_table, read, settings_f
 from qdup_spark.storage import Location
 from qdup_spark.training.context import graph_fingerprint, tied_shares, with_graph_context, with_stack
 from qdup_spark.training.dataset import Dataset, Output
+from qdup_spark.training.drift import drift_of
 from qdup_spark.training.splits import with_splits
 
 # An input gets the graph part if it is tied to the labelled pairs at least this much as the training pairs are.
@@ -37,12 +38,18 @@ class Scored:
     """The part that scored each input."""
     thresholds: dict[str, float]
     """Of each part that was used."""
-    table: TableManifest
+    table: FeatureTable
+    """With the features that the model read."""
 
 
 def score(model: Model | str | Path, pairs: FeatureTable | PairInput, config: Config | None = None) -> DataFrame:
     """Each row of a feature table or of raw pairs, with `probability`, `predicted` and `model_part`."""
-    return score_pairs(load_model(model), pairs, config or Config(), Stopwatch()).pairs.rows
+    model = load_model(model)
+    scored = score_pairs(model, pairs, config or Config(), Stopwatch())
+    for name, drift in drift_of(scored.table, model).items():
+        if drift and drift.drifted:
+            log.warning("%s: %s", name, drift.verdict)
+    return scored.pairs.rows
 
 
 def score_pairs(
@@ -91,7 +98,7 @@ def score_pairs(
             *map(quoted, own.columns), PROBABILITY, PREDICTED, PART
         )
         thresholds = {name: part.threshold for name, part in used.items()}
-        return Scored(Pairs(materialize(rows), table.manifest.inputs), parts, thresholds, table.manifest)
+        return Scored(Pairs(materialize(rows), table.manifest.inputs), parts, thresholds, table)
 
 
 def check_part(model: Model, config: Config) -> None:

@@ -1,6 +1,6 @@
 """Trains a model, saves it with its report, and logs the run."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qdup_spark.config import Config
@@ -12,7 +12,9 @@ from qdup_spark.resources import cache_root
 from qdup_spark.serving.model import KIND, Model
 from qdup_spark.serving.pyfunc import write_mlflow_files
 from qdup_spark.stages.profile import profile
+from qdup_spark.stages.register import register
 from qdup_spark.storage import Location, check_output, finished, publishing, put, temporary_folder
+from qdup_spark.training.champion import Registration, Registry
 from qdup_spark.training.procedure import Trained, fit_model
 from qdup_spark.training.record import UNQUOTED_REPORT, read_record, write_record
 from qdup_spark.training.tracking import REPORT, Tracker
@@ -20,7 +22,13 @@ from qdup_spark.training.tracking import REPORT, Tracker
 _NOT_TRAINING = {"input", "score", "spark", "tracking"}
 
 
-def train(table: FeatureTable, config: Config | None = None, output: str | Location | None = None) -> Trained:
+@dataclass(frozen=True)
+class TrainResult(Trained):
+    registration: Registration | None = None
+    """With `tracking.register_as`."""
+
+
+def train(table: FeatureTable, config: Config | None = None, output: str | Location | None = None) -> TrainResult:
     """Fits the text part and, where the table has the graph family, the graph part. The run goes to MLflow.
 
     A model at `output` that came from the same rows and settings is logged as it is. Its held-out rows then hold only
@@ -29,7 +37,8 @@ def train(table: FeatureTable, config: Config | None = None, output: str | Locat
     config, watch = config or Config(), Stopwatch()
     if output is not None:
         check_output(output, KIND)
-    tracker = Tracker(config.tracking)
+    tracker, name = Tracker(config.tracking), config.tracking.register_as
+    registry = Registry(name) if name else None
     # A copy of this run's own, since another run may replace the output. In the cache, so that resources are links.
     folder = temporary_folder(cache_root())
     with tracker.run(config.tracking.run_name) as run:
@@ -54,7 +63,11 @@ def train(table: FeatureTable, config: Config | None = None, output: str | Locat
 
         with watch.stage("log to MLflow"):
             is_logged = tracker.log_training(run, table, trained, seconds, folder, report)
-    return replace(trained, run_id=run if is_logged else None)
+        result = TrainResult(trained.model, trained.evaluation, trained.data, run if is_logged else None)
+        if registry is None:
+            return result
+        with watch.stage("register"):
+            return replace(result, registration=register(registry, result, table, config, output))
 
 
 def _key(table: FeatureTable, config: Config) -> str:

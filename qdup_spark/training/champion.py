@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from qdup_spark.serving.mlflow_store import reaching_store, tracking_client
+from qdup_spark.serving.model import Model
 from qdup_spark.text.ragged import Floats
 from qdup_spark.training.metrics import log_losses
 
@@ -44,6 +46,16 @@ class Contest:
         )
 
 
+@dataclass(frozen=True)
+class Registration:
+    name: str
+    version: int
+    champion: int | None
+    """The version that has the alias now."""
+    reason: str
+    contest: Contest | None = None
+
+
 class Registry:
     def __init__(self, name: str) -> None:
         """Makes the registered model if it is new. Done early, a store with no registry costs no training."""
@@ -58,13 +70,14 @@ class Registry:
                 if error.error_code != "RESOURCE_ALREADY_EXISTS":
                     raise
 
-    def version_of(self, run_id: str) -> int:
-        """The version that holds the run's model, which is added if there is none."""
+    def version_of(self, model: Model, run_id: str) -> int:
+        """Adds the run's model, unless an earlier run of the same command has added the same one."""
+        digest = xxhash.xxh3_128_hexdigest(model.manifest.model_dump_json().encode())
         with reaching_store():
-            for found in self.client.search_model_versions(f"name = '{self.name}' AND run_id = '{run_id}'"):
+            for found in self.client.search_model_versions(f"name = '{self.name}' AND tags.digest = '{digest}'"):
                 return int(found.version)
             source = f"{self.client.get_run(run_id).info.artifact_uri}/model"
-            return int(self.client.create_model_version(self.name, source, run_id).version)
+            return int(self.client.create_model_version(self.name, source, run_id, {"digest": digest}).version)
 
     def champion(self) -> int | None:
         with reaching_store():
