@@ -11,17 +11,22 @@ if TYPE_CHECKING:
     from qdup_spark.config import load_config as load_config
     from qdup_spark.errors import UserError as UserError
     from qdup_spark.featurizing.table import FeatureTable as FeatureTable
+    from qdup_spark.matching.searcher import Searcher as Searcher
     from qdup_spark.serving.explain import explain as explain
     from qdup_spark.serving.model import Model as Model
     from qdup_spark.serving.model import load_model as load_model
     from qdup_spark.stages.blend import blend as blend
+    from qdup_spark.stages.dedupe import dedupe as dedupe
     from qdup_spark.stages.featurize import featurize as featurize
+    from qdup_spark.stages.mine_pairs import mine_pairs as mine_pairs
     from qdup_spark.stages.pipeline import pipeline as pipeline
     from qdup_spark.stages.profile import profile as profile
     from qdup_spark.stages.score import score as score
+    from qdup_spark.stages.search import search as search
     from qdup_spark.stages.train import train as train
     from qdup_spark.stages.tune import tune as tune
 
+_STAGES = "blend dedupe featurize mine_pairs pipeline profile score search train tune".split()
 _HOMES = {
     "Config": "config",
     "load_config": "config",
@@ -30,7 +35,8 @@ _HOMES = {
     "Model": "serving.model",
     "load_model": "serving.model",
     "explain": "serving.explain",
-    **{name: f"stages.{name}" for name in ("blend", "featurize", "pipeline", "profile", "score", "train", "tune")},
+    "Searcher": "matching.searcher",
+    **{name: f"stages.{name}" for name in _STAGES},
 }
 
 

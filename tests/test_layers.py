@@ -16,8 +16,9 @@ WITHOUT_SPARK = [
     "text",
     "features",
     "serving",
+    "matching",
 ]
-LAYERS = [*WITHOUT_SPARK, "spark", "io", "graph", "featurizing", "training", "report", "stages", "cli"]
+LAYERS = [*WITHOUT_SPARK, "spark", "io", "graph", "featurizing", "retrieval", "training", "report", "stages", "cli"]
 
 
 def imports(path):

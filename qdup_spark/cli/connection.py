@@ -11,6 +11,7 @@ from qdup_spark.storage import Remote, locate
 from qdup_spark.storage.copies import WITHOUT_SPARK
 
 _PLACES = ("input", "train", "test", "fit", "predictions", "features", "model", "index", "output", "scratch")
+_PLACES += ("previous", "labels", "remove")
 """The options that name places."""
 _COPIED = ("model", "index")
 _ONLY_COPYING = ("explain", "search")

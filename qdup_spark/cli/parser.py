@@ -34,6 +34,14 @@ def _table_options(group: Any) -> None:
     _shortcut(group, "--where", "input.where", "a SQL filter for table: inputs", metavar="SQL")
 
 
+def _corpus_options(parser: ArgumentParser, within: str = "match only rows with the same value here") -> None:
+    group = parser.add_argument_group("reading the input (usual headers need none of these)")
+    _shortcut(group, "--text", "corpus.text", "by name or position from 1; `a,b` joins several", metavar="COLUMN")
+    _shortcut(group, "--id", "corpus.id", "the column that identifies a row, or `none`", metavar="COLUMN")
+    _shortcut(group, "--within", "corpus.within", within, metavar="COLUMN")
+    _table_options(group)
+
+
 def _sample_option(parser: ArgumentParser) -> None:
     parser.add_argument("--sample", type=int, metavar="N", help="a quick trial on N random rows of each input")
 
@@ -145,6 +153,37 @@ def _blend(parser: ArgumentParser) -> None:
     _input_options(parser)
 
 
+def _dedupe(parser: ArgumentParser) -> None:
+    parser.add_argument("--input", required=True, metavar="PATH", help="a file, folder or glob of questions")
+    parser.add_argument("--output", required=True, metavar="OUT", help="gets clusters, pairs, index and review.csv")
+    parser.add_argument("--model", help="a model to rerank with (default: that of --previous, or none)")
+    _shortcut(parser, "--favour", "dedupe.favour", "(default: precision)", choices=("precision", "recall"))
+    _shortcut(parser, "--threshold", "dedupe.threshold", "the probability that a merge needs", metavar="P")
+    parser.add_argument("--labels", action="append", metavar="FILE", help="a filled-in review.csv; may repeat")
+    group = parser.add_argument_group("adding to an earlier run, by id")
+    group.add_argument("--previous", metavar="OUT", help="that run's output, which may be --output too")
+    group.add_argument("--full-export", action="store_true", help="the input has every row, so drop those it lacks")
+    group.add_argument("--remove", metavar="PATH", help="a table of the ids of rows to drop")
+    _corpus_options(parser)
+
+
+def _search(parser: ArgumentParser) -> None:
+    parser.add_argument("--index", required=True, metavar="OUT", help="the output of `qdup dedupe`")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("question", nargs="?", help="one question, which needs no JVM")
+    source.add_argument("--input", metavar="PATH", help="a file, folder or glob of questions")
+    parser.add_argument("--output", metavar="FILE", help="with --input, the CSV file to write")
+    parser.add_argument("--top", type=int, default=10, metavar="N", help="matches for each question (default: 10)")
+    _corpus_options(parser, "for an index made with --within: one question's value, or the column of --input")
+
+
+def _pairs(parser: ArgumentParser) -> None:
+    parser.add_argument("--input", required=True, metavar="PATH", help="a file, folder or glob of tickets")
+    parser.add_argument("--duplicate-of", required=True, metavar="COLUMN", help="holds the id of the original")
+    parser.add_argument("--output", default="pairs.csv", metavar="FILE", help="to write (default: pairs.csv)")
+    _corpus_options(parser)
+
+
 def _compare(parser: ArgumentParser) -> None:
     parser.add_argument("runs", nargs="*", metavar="RUN", help="names or ids of runs (default: the latest)")
     _shortcut(parser, "--experiment", "tracking.experiment", "only this experiment (default: all)", metavar="NAME")
@@ -167,6 +206,9 @@ _COMMANDS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
     "featurize": ("Compute the features of question pairs.", _featurize),
     "train": ("Train a model on a feature table, and log the run to MLflow.", _train),
     "score": ("Write the probability that each pair is a duplicate.", _score),
+    "dedupe": ("Find the duplicates in a corpus, and index it.", _dedupe),
+    "search": ("Find the questions in an index that ask the same as yours.", _search),
+    "pairs": ("Turn a help desk's duplicate links into training pairs.", _pairs),
     "profile": ("Describe a file of pairs.", _profile),
     "tune": ("Search a learner's settings within a time budget.", _tune),
     "blend": ("Combine models or prediction files.", _blend),

@@ -2,10 +2,12 @@
 
 import os
 import sys
+import time
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
 
+from qdup_spark.cli.machine import print_summary
 from qdup_spark.cli.main import exit_code
 from qdup_spark.cli.options import settings_of
 from qdup_spark.cli.parser import build_parser
@@ -70,8 +72,8 @@ def submit_arguments(profiles: Path, argv: Sequence[str]) -> list[str]:
     if is_remote_driver:
         job, sent = _travelling_settings(job)
         conf |= extended(known | conf, "spark.files", sent) | _remote_driver_conf(known | conf, command, config)
-    elif (known | conf).get(PYTHON) and "PYSPARK_DRIVER_PYTHON" not in os.environ:
-        conf = {"spark.pyspark.driver.python": known.get("spark.pyspark.driver.python", sys.executable)} | conf
+    else:
+        conf.setdefault("spark.pyspark.driver.python", sys.executable)
     passed = [word for flag, value in flags.items() for word in ([flag] if value is None else [flag, value])]
     return [*(word for entry in conf.items() for word in ("--conf", "=".join(entry))), *passed, *job]
 
@@ -102,8 +104,14 @@ def _split(argv: Sequence[str]) -> tuple[dict[str, str | None], dict[str, str], 
 def _job_settings(command: str, options: list[str]) -> Config:
     """A script of the user's own has options of its own, and no settings to read here."""
     parser = build_parser()
-    is_ours = command in parser._subparsers._group_actions[0].choices  # type: ignore[union-attr, operator]
-    return settings_of(parser.parse_args([command, *options])) if is_ours else Config()
+    if command not in parser._subparsers._group_actions[0].choices:  # type: ignore[union-attr, operator]
+        return Config()
+    try:
+        return settings_of(parser.parse_args([command, *options]))
+    except SystemExit as refusal:
+        if refusal.code:
+            raise UserError("The options are wrong. Standard error says how.") from None
+        raise
 
 
 def _check_remote_driver(master: str, command: str) -> None:
@@ -142,6 +150,7 @@ def _remote_driver_conf(conf: dict[str, str], command: str, config: Config) -> d
 
 
 def main(profiles: str, *argv: str) -> int:
+    start = time.monotonic()
     remember_secrets(*argv)
     try:
         check_java()
@@ -149,6 +158,8 @@ def main(profiles: str, *argv: str) -> int:
             arguments = submit_arguments(Path(profiles), argv)
     except UserError as error:
         print(f"qdup: {redact(str(error))}", file=sys.stderr)
+        if "--json" in argv:
+            print_summary(None, exit_code(error), start, {"error": redact(str(error))})
         return exit_code(error)
     os.dup2(redacting_pipe(), sys.stderr.fileno())
     program = str(spark_home() / "bin" / "spark-submit")

@@ -20,6 +20,7 @@ from qdup_spark.training.tracking import REPORT
 
 _PART_NAMES = {TEXT: "text alone", GRAPH: "with the graph", "graph_alone": "graph alone"}
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MULTILINGUAL_HINT = f"  For other languages than English: --set sentence.model={_MULTILINGUAL}"
 
 
 def print_inputs(inputs: Sequence[InputInfo], config: Config) -> None:
@@ -43,7 +44,7 @@ def print_flagged(manifest: TableManifest) -> None:
         print(f"  {manifest.truncated:,} rows are flagged `truncated`: the costliest features read only their start.")
     if manifest.unknown > 0.1 * manifest.rows:
         print(f"  In {manifest.unknown:,} rows the vectors or the encoder know too few words, and give NaN.")
-        print(f"  For other languages than English: --set sentence.model={_MULTILINGUAL}")
+        print(MULTILINGUAL_HINT)
 
 
 def report_features(manifest: TableManifest, output: str) -> Summary:

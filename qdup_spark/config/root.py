@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from qdup_spark.config.base import Names, Section
+from qdup_spark.config.corpus import CorpusSettings, DedupeSettings, RerankSettings
 from qdup_spark.config.embeddings import SentenceSettings, VectorSettings
 from qdup_spark.config.input import InputSettings
 from qdup_spark.config.linguistics import LinguisticSettings
@@ -38,6 +39,9 @@ class Config(Section):
     random_forest: ForestSettings = ForestSettings()
     linear: LinearSettings = LinearSettings()
     net: NetSettings = NetSettings()
+    rerank: RerankSettings = RerankSettings()
     score: ScoreSettings = ScoreSettings()
+    corpus: CorpusSettings = CorpusSettings()
+    dedupe: DedupeSettings = DedupeSettings()
     tracking: TrackingSettings = TrackingSettings()
     spark: SparkSettings = SparkSettings()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from typing import TYPE_CHECKING
 from uuid import uuid4
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from pyspark.sql import DataFrame
 
-__all__ = ["check_csv_output", "write_csv", "write_pandas_csv"]
+__all__ = ["check_csv_output", "ordered_batches", "write_csv", "write_pandas_csv"]
 
 _BATCH_BYTES = 8 << 20
 
@@ -26,12 +27,21 @@ def write_csv(
     frame: DataFrame, path: str | Location, scratch: Location, order_by: Sequence[str], in_draft: bool = False
 ) -> None:
     """Writes the rows in the order of the `order_by` columns, which are left out. Other names may repeat."""
+    check_csv_output(path)
+    with ordered_batches(frame, scratch, order_by) as (batches, names):
+        write_batches(path, batches, names, in_draft)
+
+
+@contextmanager
+def ordered_batches(
+    frame: DataFrame, scratch: Location, order_by: Sequence[str]
+) -> Iterator[tuple[Iterator[pa.RecordBatch], list[str]]]:
+    """Streams the rows to the driver as numbers and text, with the names of their columns."""
     from pyspark.sql import functions as F
     from pyspark.sql.types import DoubleType, FloatType, IntegralType
 
     from qdup_spark.io.frames import as_text, read_path, write_path
 
-    check_csv_output(path)
     names = frame.columns
     frame = frame.toDF(*(f"c{index}" for index in range(len(names))))
     # The last of a name: the user's own `source` column may stand before ours.
@@ -51,7 +61,7 @@ def write_csv(
         frame.write.parquet(write_path(folder / "rows"))
         rows = frame.sparkSession.read.schema(frame.schema).parquet(read_path(folder / "rows"))
         (rows.orderBy(*keys) if keys else rows).select(*shown).write.parquet(write_path(folder / "sorted"))
-        write_batches(path, _part_batches(folder / "sorted"), list(shown.values()), in_draft)
+        yield _part_batches(folder / "sorted"), list(shown.values())
     finally:
         remove(folder)
 

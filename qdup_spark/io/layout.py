@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from qdup_spark.config.input import InputSettings
 from qdup_spark.errors import UserError
-from qdup_spark.io.names import find_column, listing, name_key
+from qdup_spark.io.names import find_column, listing, name_key, required_column
 
 _SIDES = (("1", "2"), ("_a", "_b"), ("_left", "_right"))
 _USUAL_QUESTIONS = [
@@ -55,8 +55,8 @@ def choose_layout(table: str, names: Sequence[str], settings: InputSettings) -> 
             f"{table}: cannot tell which columns hold the two questions. Its columns are {listing(names)}. "
             f"Name them, by name or position, with --question1 and --question2, and any label with --label.{hint}"
         )
-    question1 = tuple(_required(table, names, wanted, "--question1") for wanted in first)
-    question2 = tuple(_required(table, names, wanted, "--question2") for wanted in second)
+    question1 = tuple(required_column(table, names, wanted, "--question1") for wanted in first)
+    question2 = tuple(required_column(table, names, wanted, "--question2") for wanted in second)
     if question1 == question2:
         raise UserError(f"{table}: both questions are '{names[question1[0]]}'. Correct --question1 or --question2.")
 
@@ -78,10 +78,3 @@ def require_named_label(settings: InputSettings, tables: Mapping[str, tuple[Sequ
 
 def _named_label(settings: InputSettings) -> str | None:
     return None if settings.label == _NO_LABEL else settings.label
-
-
-def _required(table: str, names: Sequence[str], wanted: str, option: str) -> int:
-    index = find_column(names, wanted, table)
-    if index is None:
-        raise UserError(f"{table} has no column '{wanted}'. Give {option} one of: {listing(names)}.")
-    return index

@@ -24,6 +24,13 @@ def find_column(names: Sequence[str], wanted: str, table: str) -> int | None:
     return found[0] if found else None
 
 
+def required_column(table: str, names: Sequence[str], wanted: str, option: str) -> int:
+    index = find_column(names, wanted, table)
+    if index is None:
+        raise UserError(f"{table} has no column '{wanted}'. Give {option} one of: {listing(names)}.")
+    return index
+
+
 def fill_blanks(names: Iterable[str]) -> list[str]:
     return [name.strip() or f"column_{position}" for position, name in enumerate(names, 1)]
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped,unused-ignore]
 
 from qdup_spark.report.charts import Axis, Chart, Series
 from qdup_spark.report.features import Importance, meanings, top_spreads
 from qdup_spark.report.figures import RESAMPLES, THRESHOLDS, Decisions, Predictions
 from qdup_spark.report.profile import Profile
+from qdup_spark.report.templating import render
 from qdup_spark.schema import LABEL
 from qdup_spark.serving.model import ModelManifest
 from qdup_spark.serving.parts import GRAPH, TEXT
@@ -48,15 +48,8 @@ def render_report(
     saved = [parts[name] for name in (TEXT, GRAPH) if name in parts]
     labels = parts[TEXT].predictions.labels
     share = float(labels.mean())
-    environment = Environment(
-        loader=PackageLoader("qdup_spark.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"shown": _shown}
-    return environment.get_template("report.html").render(
+    return render(
+        "report.html",
         profile=profile,
         manifest=manifest,
         seconds=seconds,
@@ -73,10 +66,6 @@ def render_report(
         spreads=top_spreads(evaluation),
         mistakes=[_worst(evaluation.held_out, label) for label in (0, 1)] if quote_questions else None,
     )
-
-
-def _shown(value: float, spec: str = ",") -> str:
-    return "–" if isnan(value) else format(value or 0, spec)  # `or` turns -0.0 into 0.
 
 
 def _part(evaluation: Evaluation, name: str, seed: int) -> _Part:

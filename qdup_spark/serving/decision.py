@@ -14,6 +14,19 @@ NEVER = float(np.nextafter(1, 2))
 _PULL = 2.0  # Towards leaving the margins as they are, so that a few dozen rows cannot distort them.
 
 
+def fit_towards(design: Floats, labels: NDArray[Any], expected: Floats, pull: float | Floats) -> Floats:
+    """Logistic regression whose weights are pulled towards `expected`, not towards zero."""
+    from scipy.optimize import minimize  # Scoring does not need it.
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        scaled, drift = design @ weights, weights - expected
+        value = (np.logaddexp(0, scaled) - labels * scaled).sum() + (pull * drift) @ drift
+        return value, design.T @ (expit(scaled) - labels) + 2 * pull * drift
+
+    weights: Floats = minimize(loss, expected, jac=True, method="L-BFGS-B").x
+    return weights
+
+
 class Calibration(Record):
     """Platt scaling."""
 
@@ -23,22 +36,15 @@ class Calibration(Record):
     @classmethod
     def fit(cls, margins: NDArray[Any], labels: NDArray[Any], intercept: float = 0) -> "Calibration":
         """`intercept` is the one to expect, where training shifted the share of duplicates."""
-        from scipy.optimize import minimize  # Scoring does not need it.
-
         design = np.column_stack([margins.astype(np.float64), np.ones(len(margins))])
-
-        expected = np.array([1.0, intercept])
-
-        def loss(line: Floats) -> tuple[float, Floats]:
-            scaled, drift = design @ line, line - expected
-            value = (np.logaddexp(0, scaled) - labels * scaled).sum() + _PULL * drift @ drift
-            return value, design.T @ (expit(scaled) - labels) + 2 * _PULL * drift
-
-        line = minimize(loss, expected, jac=True, method="L-BFGS-B").x
+        line = fit_towards(design, labels, np.array([1.0, intercept]), _PULL)
         return cls(slope=line[0], intercept=line[1])
 
+    def log_odds(self, margins: NDArray[Any]) -> Floats:
+        return self.slope * margins.astype(np.float64) + self.intercept
+
     def probabilities(self, margins: NDArray[Any]) -> Floats:
-        probabilities: Floats = expit(self.slope * margins.astype(np.float64) + self.intercept)
+        probabilities: Floats = expit(self.log_odds(margins))
         return probabilities
 
 

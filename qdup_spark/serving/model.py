@@ -14,6 +14,7 @@ from safetensors.numpy import load_file, save
 from qdup_spark.config import load_config
 from qdup_spark.config.training import ScoreSettings
 from qdup_spark.errors import UserError
+from qdup_spark.features.batch import Embeddings
 from qdup_spark.features.definition import Definition
 from qdup_spark.features.featurizer import Featurizer, bounded_slices
 from qdup_spark.features.sentence import embed
@@ -97,6 +98,7 @@ class Model:
     resources: Resources
     stack: Stack
     parts: dict[str, Part]
+    """The text part, and any graph part and reranker."""
     seen: Ints
     """The bitmap of the pairs that it has learnt from, which `training.seen` writes and reads."""
 
@@ -161,11 +163,13 @@ class Model:
         decisions = (probabilities >= part.threshold).astype(np.int32)
         return pd.DataFrame({PROBABILITY: probabilities, PREDICTED: decisions}, index=pairs.index)
 
-    def examples(self, first: list[str], second: list[str]) -> Iterator[Examples]:
-        """The text features of raw pairs, a batch at a time."""
+    def examples(
+        self, first: list[str], second: list[str], known: tuple[Embeddings, Embeddings] | None = None
+    ) -> Iterator[Examples]:
+        """The text features of raw pairs, a batch at a time. Their embeddings may be `known` already."""
         for rows in bounded_slices(first, second):
-            sides, embeddings = (first[rows], second[rows]), None
-            if ENCODER.name in self.resources.folders:
+            sides, embeddings = (first[rows], second[rows]), known and (known[0][rows], known[1][rows])
+            if not known and ENCODER.name in self.resources.folders:
                 places = {text: place for place, text in enumerate(dict.fromkeys(sides[0] + sides[1]))}
                 encoded, _ = embed(self.resources[ENCODER], list(places))
                 embeddings = encoded[[places[text] for text in sides[0]]], encoded[[places[text] for text in sides[1]]]
@@ -179,9 +183,13 @@ class Model:
 
 def _texts(values: Iterable[object]) -> list[str]:
     texts = [value if isinstance(value, str) else "" if pd.isna(value) else str(value) for value in values]  # type: ignore[call-overload]
+    check_length(texts)
+    return texts
+
+
+def check_length(texts: list[str]) -> None:
     if max(map(len, texts), default=0) > MAX_CHARACTERS:
         raise UserError(f"A question is longer than the limit of {MAX_CHARACTERS:,} characters. Shorten it.")
-    return texts
 
 
 def load_model(location: Model | str | Location) -> Model:

@@ -12,7 +12,7 @@ from qdup_spark.serving.examples import Examples, Matrix
 from qdup_spark.serving.predictors import Predictor
 from qdup_spark.text.ragged import Floats, Ints
 
-TEXT, GRAPH = "text", "graph"
+TEXT, GRAPH, RERANK = "text", "graph", "rerank"
 NO_FOLD = -1
 
 

@@ -92,7 +92,7 @@ class Round:
         margins, labels = validation[f"margin_{name}"].to_numpy(np.float32), validation[LABEL].to_numpy(np.int8)
         keep_others, keep_duplicates, weight = _balance(self.counts, config.model)
         calibration = Calibration.fit(margins, labels, -math.log(weight * keep_duplicates / keep_others))
-        precision = None if name == GRAPH_ALONE else config.model.precision
+        precision = config.model.precision if name in (TEXT, GRAPH) else None
         threshold = choose_threshold(calibration.probabilities(margins), labels, precision)
         return Part(predictor, calibration, threshold, margins, labels)
 

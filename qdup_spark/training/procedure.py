@@ -15,7 +15,7 @@ from qdup_spark.io.pairs import InputInfo
 from qdup_spark.progress import Stopwatch, log
 from qdup_spark.schema import COMPONENT, HASH1, HASH2, LABEL
 from qdup_spark.serving.model import GraphRecord, Model, ModelManifest, SplitPlan
-from qdup_spark.serving.parts import GRAPH, Part
+from qdup_spark.serving.parts import GRAPH, RERANK, Part
 from qdup_spark.spark import apply_settings, materialize
 from qdup_spark.training.context import TIED, graph_fingerprint
 from qdup_spark.training.dataset import Dataset
@@ -23,13 +23,14 @@ from qdup_spark.training.drift import describe_features
 from qdup_spark.training.evaluation import Evaluation
 from qdup_spark.training.fitting import GRAPH_ALONE, Round, first_level_inputs, part_inputs
 from qdup_spark.training.learners.trees import check_workers
+from qdup_spark.training.reranker import fit_reranker, wants_reranker
 from qdup_spark.training.seen import seen_pairs
 from qdup_spark.training.selection import Selection, select
 from qdup_spark.training.splits import SPLIT, TEST, TRAIN, VALIDATION, plan_splits
 
 FEWEST_LABELS = 50
 _PRECISION_SLACK = 0.03
-_SETTINGS = {"seed", "split", "model", "xgboost", "random_forest", "linear", "net"}
+_SETTINGS = {"seed", "split", "model", "xgboost", "random_forest", "linear", "net", "rerank"}
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,11 @@ def fit_model(table: FeatureTable, config: Config, watch: Stopwatch) -> Trained:
     for name in parts:
         if (reached := evaluation.metrics[name]["precision"]) < (config.model.precision or 0) - _PRECISION_SLACK:
             log.warning("The %s part's held-out precision is only %.2f. More labels would steady it.", name, reached)
+    if wants_reranker(current, selection, config):
+        with watch.stage("reranker"):
+            if reranker := fit_reranker(table, current, selection, config):
+                margins = current.predict({RERANK: reranker}, VALIDATION)
+                parts[RERANK] = current.calibrate(RERANK, reranker, margins, config)
     source = next(item for item in table.manifest.inputs if item.labelled)
     manifest = ModelManifest(
         question_columns=(",".join(source.question1), ",".join(source.question2)),

@@ -65,8 +65,9 @@ class Tracker:
                 if owner := Owner.of(run.data.tags.get(_OWNER, "")):
                     last = int(run.data.tags.get(_HEARTBEAT, run.info.start_time))
                     if not (owner.is_running_here() if owner.is_here else now() - last < _SILENT_SECONDS * 1000):
-                        self.client.set_tag(run.info.run_id, _ERROR, "The driver was killed.")
-                        self.client.set_terminated(run.info.run_id, "FAILED", last)
+                        with suppress(Exception):  # It may be another user's. If not, the next job tries again.
+                            self.client.set_tag(run.info.run_id, _ERROR, "The driver was killed.")
+                            self.client.set_terminated(run.info.run_id, "FAILED", last)
 
     @contextmanager
     def run(self, name: str | None, parent: str | None = None) -> Iterator[str]:

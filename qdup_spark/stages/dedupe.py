@@ -1,0 +1,274 @@
+"""From a corpus to clusters of duplicates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+
+import pandas as pd
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from qdup_spark.config import Config
+from qdup_spark.errors import UserError
+from qdup_spark.io.corpus import ID, RAW, Corpus, as_corpus
+from qdup_spark.io.reuse import Stages, resumable, stage_key
+from qdup_spark.io.reviews import read_reviews
+from qdup_spark.matching.grouping import Link
+from qdup_spark.matching.index import CANDIDATES, INDEX, LABELS, QUESTIONS, Counts, IndexManifest
+from qdup_spark.matching.scorer import EVIDENCE, Scorer, build_scorer
+from qdup_spark.progress import Stopwatch, log
+from qdup_spark.resources import digest
+from qdup_spark.retrieval.clusters import group_questions, links_of, standings, with_groups
+from qdup_spark.retrieval.naming import all_merges, name_clusters
+from qdup_spark.retrieval.neighbours import as_candidates, is_worth_scoring, nearest
+from qdup_spark.retrieval.questions import COLUMNS, KEY, distinct_texts, fit_boilerplate, with_keys, with_vectors
+from qdup_spark.retrieval.result import KIND, Deduped
+from qdup_spark.retrieval.review import Verdicts, apply_labels, choose_for_review
+from qdup_spark.retrieval.scoring import with_evidence, with_probabilities
+from qdup_spark.retrieval.sharding import Sharding, shard
+from qdup_spark.retrieval.update import first_rows, updated_rows
+from qdup_spark.schema import HASH1, HASH2, LABEL, SOURCE_ROW
+from qdup_spark.serving.model import Model, load_model
+from qdup_spark.spark import apply_settings, materialize
+from qdup_spark.spark.frames import collect_arrow, fingerprint
+from qdup_spark.stages.dedupe_output import EDITABLE, Findings, publish_findings
+from qdup_spark.storage import Location, check_output, published
+
+
+def dedupe(
+    questions: DataFrame,
+    output: str | Path,
+    config: Config | None = None,
+    *,
+    model: Model | str | Path | None = None,
+    labels: Sequence[str | Path] | str | Path = (),
+    previous: str | Path | None = None,
+    remove: DataFrame | None = None,
+    full_export: bool = False,
+) -> Deduped:
+    """Clusters a DataFrame of questions, writes all to `output`, and opens that.
+
+    With `previous`, the questions are added to that run's, or with `full_export` replace them. `remove` has one
+    column, of the ids of rows to drop. `labels` are reviewed files.
+    """
+    paths = [labels] if isinstance(labels, str | Path) else labels
+    job = Job.check(output, config or Config(), model, list(map(str, paths)), previous, remove is not None, full_export)
+    corpus = as_corpus(questions, job.config)
+    return run_dedupe(corpus.rows.sparkSession, job, corpus, remove, Stopwatch())
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that can be checked before the questions are read."""
+
+    output: str | Location
+    config: Config
+    """With what it leaves unset taken from the previous run."""
+    model: Model | None
+    labels: pd.DataFrame
+    previous: str | Location | None
+    full_export: bool
+
+    @classmethod
+    def check(
+        cls,
+        output: str | Location,
+        config: Config,
+        model: Model | str | Path | None,
+        labels: Sequence[str],
+        previous: str | Location | None,
+        removes: bool,
+        full_export: bool,
+    ) -> "Job":
+        check_output(output, KIND, EDITABLE)
+        if previous is not None:
+            config = inheriting_columns(config, IndexManifest.read(published(previous) / INDEX))
+        elif removes or full_export:
+            raise UserError("--remove and --full-export change an earlier run. Name it with --previous.")
+        return cls(output, config, load_model(model) if model else None, read_reviews(labels), previous, full_export)
+
+
+def inheriting_columns(config: Config, earlier: IndexManifest) -> Config:
+    if config.corpus.within and not earlier.columns.within:
+        raise UserError("The index was made without --within. Leave it out, or run dedupe on all questions anew.")
+    given = config.corpus.model_dump(exclude_unset=True)
+    return config.model_copy(update={"corpus": earlier.columns.model_copy(update=given)})
+
+
+def run_dedupe(
+    spark: SparkSession, job: Job, corpus: Corpus | None, remove: DataFrame | None, watch: Stopwatch
+) -> Deduped:
+    """`corpus` is None on a night with nothing new."""
+    config, settings = job.config, job.config.dedupe
+    apply_settings(spark, config.spark)
+    earlier = None if job.previous is None else Deduped.open(spark, job.previous)
+    before = earlier.manifest if earlier else None
+    folder = earlier.scorer_folder if earlier and not job.model else build_scorer(job.model, config)
+    scorer, columns = Scorer(folder), corpus.columns if corpus else config.corpus
+    scoring_key = f"{digest(folder)}-{settings.neighbours}-{settings.score_above}"
+    favour, threshold = _threshold(config, scorer, before)
+
+    with resumable(job.output) as stages:
+        with watch.stage("read"):
+            if earlier:
+                rows = updated_rows(earlier, corpus, remove, job.full_export)
+            elif corpus and corpus.count:
+                rows = first_rows(corpus)
+            else:
+                raise UserError("The input holds no rows. Check that it is the right one.")
+            boilerplate = fit_boilerplate(rows.frame, rows.count, columns)
+            keyed = with_keys(rows.frame, boilerplate)
+            texts = distinct_texts(keyed)
+            count, content = texts.agg(F.count("*"), fingerprint("key", "text")).collect()[0]
+        questions_key = stage_key(content, config.seed)
+        source = _same_questions(spark, job.output, scoring_key, questions_key) or earlier
+        source = source if source and source.manifest.scoring_key == scoring_key else None
+        found = _Matcher(job, folder, scorer, source, watch).match(texts, count, stages, scoring_key + questions_key)
+
+        with watch.stage("clusters"):
+            labels = _all_labels(earlier, job.labels)
+            verdicts = apply_labels(labels, len(job.labels), keyed, found.candidates)
+            pairs = materialize(with_probabilities(found.candidates, verdicts.adjustment))
+            links = [links_of(pairs, Link.SCORED), *_labelled_links(verdicts)]
+            if earlier and earlier.manifest.threshold == threshold and earlier.manifest.scoring_key == scoring_key:
+                links.append(_earlier_links(earlier, texts))
+            groups = group_questions(reduce(DataFrame.union, links), threshold, settings.task_pairs)
+            pairs = materialize(with_groups(pairs, groups))
+            last_earlier = before.last_number if before else 0
+            last_row = max(last_earlier, keyed.agg(F.max(SOURCE_ROW)).collect()[0][0] or 0)
+            named, merges = name_clusters(keyed, groups, standings(pairs), last_earlier, last_row)
+            questions = materialize(found.questions.join(_first_rows(named).hint("shuffle_hash"), "key", "inner"))
+            review = choose_for_review(pairs, questions, verdicts, threshold, settings.review_pairs, config.seed)
+
+        with watch.stage("write"):
+            size = F.col("cluster_size")
+            totals = [F.count_if(F.col(KEY).isNull()), F.count_distinct(F.when(size > 1, F.col("cluster_id")))]
+            totals += [F.count_if(size > 1), F.max(size), F.max("cluster_id")]
+            empty, clusters, clustered, largest, last_id = (value or 0 for value in named.agg(*totals).collect()[0])
+            counts = Counts(
+                **{name: getattr(rows, name) for name in ("new", "edited", "removed")},
+                rows=rows.count,
+                empty=empty,
+                questions=count,
+                unreadable=questions.where("spelled").count() if scorer.resources.folders else 0,
+                candidates=found.candidates.count(),
+                scored=found.scored,
+                clusters=clusters,
+                clustered=clustered,
+                largest=largest,
+                merged=merges.count() if earlier else 0,
+                labels=verdicts.count,
+            )
+            manifest = IndexManifest(
+                columns=columns,
+                boilerplate=boilerplate,
+                adjustment=verdicts.adjustment,
+                favour=favour,
+                threshold=threshold,
+                scoring_key=scoring_key,
+                questions_key=questions_key,
+                last_number=max(last_row, last_id),
+                sheet=corpus.format if corpus else before and before.sheet,
+                counts=counts,
+            )
+            merges = all_merges(earlier.merges, merges) if earlier else merges
+            findings = Findings(manifest, named, pairs, merges, questions, found.candidates, labels, review)
+            publish_findings(findings, folder, found.sharding, job.output)
+    return Deduped.open(spark, job.output)
+
+
+@dataclass(frozen=True)
+class _Matches:
+    questions: DataFrame
+    sharding: Sharding
+    candidates: DataFrame
+    scored: int
+
+
+@dataclass(frozen=True)
+class _Matcher:
+    job: Job
+    folder: Path
+    scorer: Scorer
+    source: Deduped | None
+    """A run whose vectors and scores still hold."""
+    watch: Stopwatch
+
+    def match(self, texts: DataFrame, count: int, stages: Stages, key: str) -> _Matches:
+        """Only the questions that `source` lacks are embedded, and look for neighbours."""
+        spark, config, source = texts.sparkSession, self.job.config, self.source
+        with self.watch.stage("embeddings"):
+            known = (
+                source.stored(QUESTIONS).select(*COLUMNS).join(texts.select("key"), "key", "semi") if source else None
+            )
+            unknown = materialize(texts.join(known.select("key"), "key", "anti")) if known else texts
+            questions = new = materialize(with_vectors(unknown, self.scorer, config, self.job.output))
+            questions, new_count = (materialize(known.union(new)), new.count()) if known else (new, count)
+        with self.watch.stage("candidates"):
+            questions, sharding = shard(questions, config.dedupe.shard_rows, config.seed)
+            key = stage_key(key, config.dedupe.shard_rows, source and source.manifest.questions_key)
+            neighbours = lambda: nearest(questions, sharding, new, new_count, config.dedupe.neighbours)  # noqa: E731
+            pairs = stages.frame("candidates", key, spark, lambda: materialize(as_candidates(neighbours())))
+        with self.watch.stage("rerank"):
+            is_scored = is_worth_scoring(count, config.dedupe)
+            scored = pairs.where(is_scored).count()
+            evidence = lambda: with_evidence(pairs.where(is_scored), scored, new, questions, self.folder)  # noqa: E731
+            candidates = stages.frame("scores", key, spark, lambda: materialize(evidence()))
+            unscored = {name: F.lit(None).cast("float") for name in EVIDENCE}
+            candidates = candidates.union(pairs.where(~is_scored).drop("rank").withColumns(unscored))
+        if source:
+            kept = source.stored(CANDIDATES)
+            for side in ("asker", "other"):
+                kept = kept.join(texts.select(F.col("key").alias(side)), side, "semi")
+            candidates = materialize(candidates.unionByName(kept))
+        return _Matches(questions, sharding, candidates, scored)
+
+
+def _threshold(config: Config, scorer: Scorer, before: IndexManifest | None) -> tuple[str | None, float]:
+    if config.dedupe.threshold is not None:
+        return None, config.dedupe.threshold
+    if before and not before.favour and not config.dedupe.favour:
+        return None, before.threshold
+    favour = config.dedupe.favour or (before.favour if before else None) or "precision"
+    return favour, scorer.threshold(favour)
+
+
+def _same_questions(spark: SparkSession, output: str | Location, scoring: str, questions: str) -> Deduped | None:
+    """The output that is about to be replaced, if it has scored these very questions."""
+    try:
+        found = Deduped.open(spark, output)
+    except UserError:
+        return None
+    if (found.manifest.scoring_key, found.manifest.questions_key) != (scoring, questions):
+        return None
+    log.info("Reusing the embeddings and scores in %s.", output)
+    return found
+
+
+def _all_labels(earlier: Deduped | None, given: pd.DataFrame) -> pd.DataFrame:
+    if earlier is None:
+        return given
+    kept = collect_arrow(earlier.stored(LABELS)).to_pandas()
+    both: pd.DataFrame = pd.concat([kept, given] if len(given) else [kept], ignore_index=True)
+    return both.drop_duplicates([HASH1, HASH2], keep="last")
+
+
+def _labelled_links(verdicts: Verdicts) -> list[DataFrame]:
+    kinds = ((1, Link.SAME), (0, Link.DIFFERENT)) if verdicts.count else ()
+    return [links_of(verdicts.pairs.where(F.col(LABEL) == label), link) for label, link in kinds]
+
+
+def _earlier_links(earlier: Deduped, texts: DataFrame) -> DataFrame:
+    """Ties each question that is still there to one other of its cluster."""
+    members = earlier.stored(QUESTIONS).select("key", "cluster_id").join(texts.select("key"), "key", "semi")
+    anchors = members.groupBy("cluster_id").agg(F.min("key").alias("other"))
+    pairs = members.withColumnRenamed("key", "asker").join(anchors, "cluster_id", "inner")
+    return links_of(pairs.where("asker != other"), Link.EARLIER)
+
+
+def _first_rows(rows: DataFrame) -> DataFrame:
+    """What a question is shown as: the `id`, `question` and `cluster_id` of its first row."""
+    shown = F.struct(F.coalesce(ID, F.col(SOURCE_ROW).cast("string")).alias("id"), F.col(RAW).alias("question"))
+    first = rows.groupBy(F.col(KEY).alias("key"), "cluster_id").agg(F.min_by(shown, SOURCE_ROW).alias("first"))
+    return first.select("key", "first.*", "cluster_id")
