@@ -13,4 +13,4 @@ if ! command -v qdup >/dev/null; then
   exit 2
 fi
 
-exec python3 -P -m qdup_spark.cli.submit "$root/conf" "$@"
+exec "$(dirname "$(readlink -f "$(command -v qdup)")")/python3" -P -m qdup_spark.cli.submit "$root/conf" "$@"

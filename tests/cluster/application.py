@@ -33,7 +33,7 @@ class Application:
 
     def qdup(self, *words, meanwhile=lambda: None):
         """What the command prints. It must succeed."""
-        code, printed = self.call("command", *map(str, words), meanwhile=meanwhile)
+        code, printed = self.call("command", *map(str, words), "--verbose", meanwhile=meanwhile)
         assert code == 0, printed
         return printed
 

@@ -257,4 +257,8 @@ def running(folder, parts=("spark", "mlflow", "s3"), cores=1, memory="2g", bare=
         ]
         for server in filter(None, (s3, tracking, *workers)):
             server.wait()
-        yield Cluster(s3, tracking, master, workers)
+        cluster = Cluster(s3, tracking, master, workers)
+        if bare:  # The workers have one address, so Spark would take them to have one disk.
+            (folder / "spark-defaults.conf").write_text("spark.shuffle.readHostLocalDisk false\n")
+            cluster.environment["SPARK_CONF_DIR"] = str(folder)
+        yield cluster

@@ -65,7 +65,10 @@ def environment(cluster):
 
 
 def submit(cluster, folder, *words):
-    command = [ROOT / "spark-submit.sh", "--master", cluster.master.url, *words]
+    return execute(cluster, folder, ROOT / "spark-submit.sh", "--master", cluster.master.url, *words)
+
+
+def execute(cluster, folder, *command):
     done = subprocess.run(command, cwd=folder, env=environment(cluster), capture_output=True, text=True)
     return done.returncode, done.stdout + done.stderr
 
@@ -163,11 +166,11 @@ class TestOneApplication:
     def test_score_and_blend(self, app, cluster, pipeline):
         files = {part: f"{OUT}/{part}.csv" for part in ("text", "graph")}
         model = ("score", "--model", f"{pipeline}/model")
-        app.qdup(*model, "--input", TRAIN, "--input", TEST, "--output", files["text"])
+        app.qdup(*model, "--input", TEST, "--output", files["text"])
         app.qdup(*model, "--features", f"{pipeline}/features", "--part", "graph", "--output", files["graph"])
         app.qdup("blend", "--predictions", files["text"], "--predictions", files["graph"], "--output", f"{OUT}/b.csv")
-        text, graph, blend = (predictions(cluster, uri).probability for uri in (*files.values(), f"{OUT}/b.csv"))
-        assert len(blend) == 680
+        text, graph, blend = (predictions(cluster, uri).is_duplicate for uri in (*files.values(), f"{OUT}/b.csv"))
+        assert len(blend) == 80 and not text.equals(graph)
         assert blend.to_numpy() == pytest.approx(((text + graph) / 2).to_numpy(), abs=1e-5)
 
     def test_tune_outlasts_the_tracking_server(self, app, cluster, pipeline):
@@ -219,7 +222,8 @@ FEATURIZE = (ROOT / "jobs" / "featurize.py", "--input", EXAMPLES["test"], "--out
 
 
 def test_a_folder_that_executors_cannot_see_is_refused(cluster, tmp_path):
-    code, printed = submit(cluster, tmp_path, "--total-executor-cores", "1", *FEATURIZE)
+    settings = ["--set", f"spark.master={cluster.master.url}", "--set", "spark.conf=spark.cores.max=1"]
+    code, printed = execute(cluster, tmp_path, "qdup", "featurize", *FEATURIZE[1:], *settings)
     assert (code, "The executors do not share the folder" in printed) == (2, True), printed
     assert not list(tmp_path.iterdir())
 
