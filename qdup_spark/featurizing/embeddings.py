@@ -17,7 +17,7 @@ from qdup_spark.features.batch import Embeddings
 from qdup_spark.features.sentence import embed
 from qdup_spark.featurizing.questions import HASH, TEXT
 from qdup_spark.featurizing.shipped import ShippedFeaturizer
-from qdup_spark.io.frames import PLAIN_PARQUET, read_path, write_path
+from qdup_spark.io.frames import PLAIN_PARQUET, read_path, write_parquet
 from qdup_spark.progress import log
 from qdup_spark.resources import cache_root
 from qdup_spark.schema import HASH1, HASH2
@@ -87,7 +87,7 @@ def _whole_batches(folder: Location) -> list[Location]:
 
 
 def write_embeddings(embeddings: DataFrame, folder: Location) -> None:
-    embeddings.write.options(compression="none", **PLAIN_PARQUET).parquet(write_path(folder), mode="append")
+    write_parquet(embeddings, folder, compression="none", **PLAIN_PARQUET)
 
 
 def with_embeddings(pairs: DataFrame, embeddings: DataFrame, partitions: int) -> DataFrame:

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from qdup_spark.errors import UserError
 from qdup_spark.features.definition import Definition
 from qdup_spark.featurizing.embeddings import SCHEMA, write_embeddings
-from qdup_spark.io.frames import PLAIN_PARQUET, quoted, read_path, write_path
+from qdup_spark.io.frames import PLAIN_PARQUET, quoted, read_path, write_parquet
 from qdup_spark.io.pairs import InputInfo, Pairs
 from qdup_spark.manifest import Manifest
 from qdup_spark.resources import Resources, cache_root
@@ -72,7 +72,7 @@ class FeatureTable:
     def save(self, path: str | Location, key: str | None = None) -> None:
         """`key` stands for what the table was made from, so that a rerun can tell that it is up to date."""
         with publishing(path, KIND, key) as draft:
-            self.rows.write.options(**PLAIN_PARQUET).parquet(write_path(draft), mode="append")
+            write_parquet(self.rows, draft, **PLAIN_PARQUET)
             if self.embeddings is not None:
                 write_embeddings(self.embeddings, draft / _COMPANIONS / "embeddings")
             self.resources.save(draft / _COMPANIONS / "resources")

@@ -20,7 +20,7 @@ def snapshot(path: str, where: str | None, scratch: Location) -> Location:
     from pyspark.errors import AnalysisException
     from pyspark.sql import SparkSession
 
-    from qdup_spark.io.frames import write_path
+    from qdup_spark.io.frames import write_parquet
 
     if not running_spark():
         raise UserError(f"{path} is read through Spark, but no Spark session is running. Start one first.")
@@ -38,7 +38,7 @@ def snapshot(path: str, where: str | None, scratch: Location) -> Location:
     before = spark.conf.get(_TIMESTAMPS)
     spark.conf.set(_TIMESTAMPS, "TIMESTAMP_MICROS")  # Arrow reads Spark's default type without its time zone.
     try:
-        frame.write.parquet(write_path(folder))
+        write_parquet(frame, folder)
     finally:
         spark.conf.set(_TIMESTAMPS, str(before))
     return folder

@@ -40,7 +40,7 @@ def ordered_batches(
     from pyspark.sql import functions as F
     from pyspark.sql.types import DoubleType, FloatType, IntegralType
 
-    from qdup_spark.io.frames import as_text, read_path, write_path
+    from qdup_spark.io.frames import as_text, read_path, write_parquet
 
     names = frame.columns
     frame = frame.toDF(*(f"c{index}" for index in range(len(names))))
@@ -58,9 +58,9 @@ def ordered_batches(
     folder = scratch / f"csv-{uuid4().hex[:12]}"
     try:
         # A sort reads its input twice, so the costly rows are computed once before it.
-        frame.write.parquet(write_path(folder / "rows"))
+        write_parquet(frame, folder / "rows")
         rows = frame.sparkSession.read.schema(frame.schema).parquet(read_path(folder / "rows"))
-        (rows.orderBy(*keys) if keys else rows).select(*shown).write.parquet(write_path(folder / "sorted"))
+        write_parquet((rows.orderBy(*keys) if keys else rows).select(*shown), folder / "sorted")
         yield _part_batches(folder / "sorted"), list(shown.values())
     finally:
         remove(folder)

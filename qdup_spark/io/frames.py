@@ -1,6 +1,7 @@
 """Hands staged tables, paths and users' column names to Spark."""
 
 import re
+from functools import reduce
 from itertools import accumulate
 from pathlib import Path
 
@@ -8,9 +9,11 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, BinaryType, DataType, MapType, StructType
 
+from qdup_spark.errors import UserError
 from qdup_spark.io.staging import StagedTable, stored_column
 from qdup_spark.schema import SOURCE_ROW
-from qdup_spark.storage import Location
+from qdup_spark.spark import is_local, task_slots
+from qdup_spark.storage import Location, scratch_beside
 
 PLAIN_PARQUET = {"parquet.enable.dictionary": "false", "parquet.block.size": str(32 << 20)}
 """Options for writing. Small row groups keep the writers, and later the readers, inside a 1 GB heap."""
@@ -40,6 +43,30 @@ def write_path(path: Location) -> str:
 def read_path(path: Location) -> str:
     """A path for Spark to read, which would otherwise take `[1]` or `{a}` as a pattern."""
     return re.sub(r"([\\\[\]{}*?])", r"\\\1", write_path(path))
+
+
+def write_parquet(frame: DataFrame, folder: Location, **options: str) -> None:
+    """Adds the rows to a folder, which need not exist."""
+    if isinstance(folder, Path) and not is_local(frame.sparkSession):
+        _require_shared(frame.sparkSession, folder)
+    frame.write.options(**options).parquet(write_path(folder), mode="append")
+
+
+def _require_shared(spark: SparkSession, folder: Path) -> None:
+    """Executors that do not share a folder write to their own disks, and Spark calls that a success with no rows."""
+    with scratch_beside(folder) as scratch:
+        (scratch / "probe").write_text("shared")
+        probes = [spark.read.text(read_path(scratch / "probe"))] * min(max(4, task_slots(spark)), 64)
+        try:
+            reduce(lambda united, probe: united.union(probe), probes).collect()
+        except Exception as error:  # Its class differs between Spark's versions.
+            if not re.search("FileNotFound|FILE_NOT_EXIST", str(error)):
+                raise
+            visible = next(place for place in (folder, *folder.parents) if "/.qdup-" not in str(place))
+            raise UserError(
+                f"The executors do not share the driver's folder {visible}, so they cannot write there. "
+                "Use an s3a:// or hdfs:// address, or a disk that every worker mounts."
+            ) from None
 
 
 def read_staged(spark: SparkSession, table: StagedTable) -> DataFrame:

@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, MapType, StructType
 
-from qdup_spark.io.frames import PLAIN_PARQUET, column, read_path, write_path
+from qdup_spark.io.frames import PLAIN_PARQUET, column, read_path, write_parquet
 from qdup_spark.progress import log
 from qdup_spark.spark import materialize
 from qdup_spark.spark.frames import fingerprint
@@ -92,7 +92,7 @@ class Stages:
             return materialize(spark.read.parquet(read_path(kept)))
         frame = compute()
         with publishing(place, name, key) as draft:
-            frame.write.options(**PLAIN_PARQUET).parquet(write_path(draft), mode="append")
+            write_parquet(frame, draft, **PLAIN_PARQUET)
         return frame
 
 

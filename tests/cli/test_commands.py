@@ -135,3 +135,10 @@ def test_profile(spark, qdup):
     said = qdup("profile", "--input", TRAIN)
     assert "240 duplicates (40.0%) among 600 labels" in said
     assert "384  distinct questions" in said
+
+
+def test_a_filtered_table_is_an_input(spark, qdup):
+    spark.createDataFrame(read_example("train")).createOrReplaceTempView("tickets")
+    said = qdup("profile", "--input", "table:tickets", "--where", "is_duplicate = '1'")
+    assert "table:tickets: 240 pairs" in said
+    assert "no input is one" in qdup("profile", "--input", TRAIN, "--where", "id > 5", code=2)
