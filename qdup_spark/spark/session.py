@@ -101,8 +101,7 @@ def _start(settings: SparkSettings, verbose: bool, warehouse: Path) -> SparkSess
     jvm: Any = SparkContext._jvm
     version = jvm.System.getProperty("java.specification.version").removeprefix("1.")
     java.require_java(int(version), f"it was started with Java {version}")
-    if not verbose:
-        _silence(jvm)
+    _set_logging(jvm, verbose)
 
     conf = SparkConf()  # Holds what was given to spark-submit, which nothing here overrides.
     if conf.get("spark.master", ALL_CORES) == ALL_CORES:  # spark-submit fills this in when given no master.
@@ -165,12 +164,14 @@ def _defaults(conf: SparkConf, warehouse: Path, jvm: Any) -> dict[str, str]:
     return defaults
 
 
-def _silence(jvm: Any) -> None:
-    """Turns the log off before the context starts. Errors still arrive, as exceptions."""
+def _set_logging(jvm: Any, verbose: bool) -> None:
+    """Turns the log on or off before the context starts. Errors arrive either way, as exceptions."""
     jvm.SparkConf().initializeLogIfNecessary(False, True)  # Otherwise its first message would reset the level.
-    jvm.org.apache.spark.util.Utils.setLogLevel(jvm.org.apache.logging.log4j.Level.OFF)
+    jvm.org.apache.spark.util.Utils.setLogLevel(
+        jvm.org.apache.logging.log4j.Level.valueOf("INFO" if verbose else "OFF")
+    )
     for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
-        logging.getLogger(name).disabled = True
+        logging.getLogger(name).disabled = not verbose
 
 
 def _reason(error: Py4JJavaError) -> str:
