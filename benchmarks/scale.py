@@ -105,7 +105,9 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--work", type=Path, required=True, help="a folder with 40 GB free")
     options.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS)
-    options.add_argument("--pairs", type=int, default=400_000, help="the small size (default: 400000; a hub needs 100000)")
+    options.add_argument(
+        "--pairs", type=int, default=400_000, help="the small size (default: 400000; a hub needs 100000)"
+    )
     options.add_argument("--featurize-only", action="store_true", help="leave `train` out")
     args = options.parse_args()
     home, jobs = args.work.absolute(), ["featurize"] if args.featurize_only else ["featurize", "train"]

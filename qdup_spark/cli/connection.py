@@ -10,8 +10,7 @@ from qdup_spark.io.catalog import is_table
 from qdup_spark.storage import Remote, locate
 from qdup_spark.storage.copies import WITHOUT_SPARK
 
-_PLACES = ("input", "train", "test", "fit", "predictions", "features", "model", "index", "output", "scratch")
-_PLACES += ("previous", "labels", "remove")
+_PLACES = "input train test fit predictions features model index previous labels remove output scratch".split()
 """The options that name places."""
 _COPIED = ("model", "index")
 _ONLY_COPYING = ("explain", "search")

@@ -54,4 +54,4 @@ def _print_findings(manifest: IndexManifest, args: Namespace) -> None:
     if counts.unreadable > 0.1 * counts.questions:
         print(f"  The encoder cannot read {counts.unreadable:,} questions, so they were compared by their spelling.")
         print(MULTILINGUAL_HINT)
-    print(f"Wrote {args.output}. See {REPORT}; to improve it, fill in {REVIEW} and pass that as --labels.")
+    print(f"Wrote {args.output}. See {REPORT}; to improve it, fill in the newest {REVIEW} and pass it as --labels.")

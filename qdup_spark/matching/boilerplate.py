@@ -21,15 +21,16 @@ FEWEST_REPEATS = 3
 _BLOCK_END = re.compile(r"<(?:br\s*/?|/p|/div|/li|/tr|/h[1-6])>", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+|(?<=[。？！])")
 _LABEL = re.compile(r"[^.?!:]{1,40}:(?=\s)")
-_GREETING = re.compile(
-    r"(?:hi|hello|hey|dear|greetings|good (?:morning|afternoon|evening))(?: [\w.]+){0,3}?(?:[,!]\s*|[.:]?$)", re.I
+_NAMES = r"(?: (?-i:\p{Lu})[\w.'-]*){0,3}"
+_GREETING = regex.compile(
+    r"(?i)(?:hi|hello|hey|dear|greetings|good (?:morning|afternoon|evening))"
+    rf"(?: (?:all|there|team|support|everyone|folks|guys|sir|madam)){{0,2}}{_NAMES}?(?:[,!]\s*|[.:]?$)"
 )
-_SIGN_OFF = re.compile(
-    r"--|_{4,}|(?:sent from my|get outlook for) .{1,40}|"
+_SIGN_OFF = regex.compile(
+    r"(?i)--|(?:sent from my|get outlook for)(?: \w+){1,3}\.?|"
     r"(?:(?:many |kind |best |warm |with ){0,3}(?:thanks|thank you|regards|wishes)"
     r"(?: (?:and|&) regards| in advance| a lot)?"
-    r"|cheers|best|(?:yours )?(?:sincerely|faithfully))(?:[,.!]*|,(?: [^\s?]+){1,3})",
-    re.IGNORECASE,
+    rf"|cheers|best|(?:yours )?(?:sincerely|faithfully))(?:[.!]*|,{_NAMES})"
 )
 _SIGNATURE_SEGMENTS = 12
 _LONG_WORDS = 10
@@ -53,13 +54,17 @@ class Segment(NamedTuple):
     text: str
     opens: bool
 
-    @property
-    def key(self) -> int:
-        return xxhash.xxh3_64_intdigest(" ".join(self.text.casefold().split()).encode()) >> 1
+    def key(self, scope: str = "") -> int:
+        """With a scope, for counting inside that scope alone."""
+        return xxhash.xxh3_64_intdigest(f"{scope}\0{' '.join(self.text.casefold().split())}".encode()) >> 1
 
     @property
     def asks(self) -> bool:
         return self.text.endswith(("?", "？"))
+
+    @property
+    def is_notice(self) -> bool:
+        return not self.asks and len(self.text.split()) >= _LONG_WORDS
 
     @property
     def is_label(self) -> bool:
@@ -90,6 +95,13 @@ def segments(text: str, titled: bool) -> tuple[list[Segment], bool]:
     return found[:end], is_cut or end < len(found)
 
 
+def opening(found: list[Segment], titled: bool) -> int:
+    """Stands for the body's first two sentences. Texts that share them count as one, or a complaint that was sent
+    three times would pass for a signature."""
+    body = [segment for segment in found[titled:] if not segment.is_label]
+    return Segment(" ".join(segment.text for segment in body[:2]), True).key()
+
+
 class Boilerplate(Record):
     is_stripped: bool = True
     titled: bool = False
@@ -102,17 +114,19 @@ class Boilerplate(Record):
     def _levels(self) -> dict[int, Level]:
         return {key: level for level, keys in self.keys.items() for key in keys}
 
-    def strip(self, text: str) -> str:
+    def strip(self, text: str, scope: str = "") -> str:
         """The text itself where there is nothing to take out, and nothing where it says nothing."""
         if self.is_stripped:
             found, is_cut = segments(text, self.titled)
-            kept = self._own(found) if len(found) > 1 else found
+            kept = self._own(found, scope) if len(found) > 1 else found
             if is_cut or len(kept) < len(found):
                 text = " ".join(segment.text for segment in kept)
         return text if _SAYS_SOMETHING.search(drop_markup(text)) else ""
 
-    def _own(self, found: list[Segment]) -> list[Segment]:
-        levels = [self._levels.get(segment.key, Level.OWN) for segment in found]
+    def _own(self, found: list[Segment], scope: str) -> list[Segment]:
+        levels = [max(self._levels.get(part.key(pool), Level.OWN) for pool in {"", scope}) for part in found]
+        labels = sum(part.is_label and level >= Level.COMMON for part, level in zip(found, levels, strict=True))
+        heads_notice = found[0].is_label and levels[1] == Level.EVERYWHERE and found[1].is_notice
         ending = len(found)
         while levels[ending - 1] and not found[ending - 1].opens and not found[ending - 1].asks:
             ending -= 1
@@ -122,9 +136,10 @@ class Boilerplate(Record):
         prompts = sum(level == Level.EVERYWHERE and after < Level.COMMON for level, after in pairwise(levels))
 
         def is_fixed(segment: Segment, level: Level) -> bool:
-            if level < Level.COMMON or segment.is_label or not (segment.opens or segment.asks):
+            if segment.is_label:  # One alone, such as "Android:", may be all that tells two texts apart.
+                return level >= Level.COMMON and (labels > 1 or heads_notice)
+            if level < Level.COMMON or not (segment.opens or segment.asks):
                 return level >= Level.COMMON
-            is_notice = not segment.asks and len(segment.text.split()) >= _LONG_WORDS
-            return level == Level.EVERYWHERE and has_own and (prompts > 1 or is_notice)
+            return level == Level.EVERYWHERE and has_own and (prompts > 1 or segment.is_notice)
 
         return [segment for segment, level in zip(found, levels, strict=True) if not is_fixed(segment, level)]

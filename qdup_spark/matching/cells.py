@@ -48,7 +48,7 @@ class Cells:
 
         dimension = sample.shape[1]
         recipe = f"IVF{count},PQ{dimension // math.gcd(dimension, 2)}x4fs"
-        index = faiss.index_factory(dimension, recipe, faiss.METRIC_INNER_PRODUCT)
+        index: Any = faiss.index_factory(dimension, recipe, faiss.METRIC_INNER_PRODUCT)
         index.cp.niter, index.cp.spherical, index.cp.min_points_per_centroid = 10, True, 1
         index.train(unit_length(sample))
         index.nprobe = probe_count(count)

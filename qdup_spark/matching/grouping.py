@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
-from qdup_spark.matching.linkage import APART, agglomerate
+from qdup_spark.matching.linkage import APART, adopt, agglomerate
 from qdup_spark.text.ragged import Floats, Ints
 
 
@@ -42,8 +42,8 @@ def group(first: Ints, second: Ints, links: NDArray[np.int32], scores: Floats, t
         start = components(len(keys), first[joined], second[joined])
     weighed = np.flatnonzero(different | (links == Link.SCORED))
     weighed = weighed[np.argsort(first[weighed] * len(keys) + second[weighed], kind="stable")]  # Ties go one way.
-    values = np.where(different, APART, scores)[weighed]
-    return keys, keys[_lowest_member(agglomerate(start, first[weighed], second[weighed], values, threshold))]
+    edges = first[weighed], second[weighed], np.where(different, APART, scores)[weighed]
+    return keys, keys[_lowest_member(adopt(agglomerate(start, *edges, threshold), *edges, threshold))]
 
 
 def _lowest_member(names: Ints) -> Ints:

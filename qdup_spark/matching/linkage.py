@@ -15,6 +15,7 @@ APART = -np.inf
 # Between large groups few pairs can be candidates, as a question has only so many. So of n pairs, at most n to this
 # power are expected, and only those that are missing from them count as zeros.
 _CROWDING = 0.6
+_ENOUGH_LINKS = 14
 
 
 @compiled
@@ -55,6 +56,20 @@ def agglomerate(start: Ints, first: Ints, second: Ints, scores: Floats, threshol
             following[tail[cluster]], tail[cluster] = head[partner], tail[partner]
         heapq.heappush(heap, (-best, cluster))
     return np.array([_root(parent, node) for node in range(len(start))])
+
+
+def adopt(clusters: Ints, first: Ints, second: Ints, scores: Floats, threshold: float) -> Ints:
+    """Lets each node that is still alone join a cluster so large that its own candidates are too few for the mean."""
+    sizes = np.bincount(clusters, minlength=len(clusters))[clusters]
+    nodes, others, scores = np.append(first, second), np.append(second, first), np.tile(scores, 2)
+    is_free = (sizes == 1) & (np.bincount(nodes[scores == APART], minlength=len(sizes)) == 0)
+    asks = is_free[nodes] & (sizes[others] ** _CROWDING > _ENOUGH_LINKS)
+    pairs, places, counts = np.unique(nodes[asks] * len(sizes) + clusters[others[asks]], False, True, True)
+    means = np.bincount(places, scores[asks], len(pairs)) / np.maximum(counts, _ENOUGH_LINKS)
+    best_last = pairs[np.argsort(means, kind="stable")][np.sort(means) >= threshold]
+    adopted = clusters.copy()
+    adopted[best_last // len(sizes)] = best_last % len(sizes)
+    return adopted
 
 
 @compiled

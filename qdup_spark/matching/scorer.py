@@ -73,7 +73,7 @@ class Scorer:
         plain = _SLOPE * cosine_scale(cosines) + _INTERCEPT
         if self.model is None:
             rows = bounded_slices(first, second)
-            held = np.vstack(
+            held: NDArray[np.floating] = np.vstack(
                 [guards(PairBatch(first[part], second[part], self.config, Resources({}))) for part in rows]
             )
             ranking = merging = plain + held @ _GUARD_WEIGHTS

@@ -61,7 +61,8 @@ class Searcher:
         if (column is None) != (within is None):
             fix = f"Give the {column} to search in, with --within" if column else "Leave --within out"
             raise UserError(f"This index was made {f'within {column}' if column else 'without --within'}. {fix}.")
-        text, scope = self.manifest.boilerplate.strip(question), self._scopes.get(str(within or "").strip())
+        name = "" if within is None else str(within).strip()
+        text, scope = self.manifest.boilerplate.strip(question, name), self._scopes.get(name)
         if not text or scope is None:
             return pd.DataFrame(columns=MATCH_COLUMNS)
         vector, is_spelled = self._scorer.vectors([text])

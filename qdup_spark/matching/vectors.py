@@ -25,10 +25,10 @@ def with_spelled(
 
     Their cosine is near that of the terms themselves, and near zero with any real embedding.
     """
-    is_spelled = ~embeddings.any(axis=1)
+    is_spelled: NDArray[np.bool_] = np.count_nonzero(embeddings, axis=1) == 0
     if not is_spelled.any():
         return embeddings, is_spelled
-    tokenized = Tokenized([drop_markup(texts[row]) for row in np.flatnonzero(is_spelled)], settings)
+    tokenized = Tokenized([drop_markup(texts[row]) for row in np.flatnonzero(is_spelled).tolist()], settings)
     hashes, (trigram_hashes, trigrams) = tokenized.vocabulary.hashes, tokenized.trigrams
     dimension = embeddings.shape[1]
     sums = np.zeros((int(is_spelled.sum()), dimension), np.float32)

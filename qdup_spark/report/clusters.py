@@ -27,12 +27,12 @@ def render_clusters(rows: DataFrame, manifest: IndexManifest) -> str:
         )
     )
     starts = (F.substring(name, 1, _CHARACTERS) for name in ("canonical_question", RAW))
-    members = rows.where(F.col("cluster_id").isin(largest + doubtful)).groupBy("cluster_id", "cluster_size", *starts)
-    members = members.agg(F.min("confidence"), F.count("*"), F.min(SOURCE_ROW))  # type: ignore[assignment]
-    members = members.toDF("cluster_id", "size", "canonical", "text", "confidence", "rows", "first")  # type: ignore[attr-defined]
+    copies = rows.where(F.col("cluster_id").isin(largest + doubtful)).groupBy("cluster_id", "cluster_size", *starts)
+    members = copies.agg(F.min("confidence"), F.count("*"), F.min(SOURCE_ROW))
+    members = members.toDF("cluster_id", "size", "canonical", "text", "confidence", "rows", "first")
     place = F.row_number().over(Window.partitionBy("cluster_id").orderBy("confidence", "first"))
     shown: dict[int, list[object]] = {}
-    for row in members.withColumn("place", place).where(F.col("place") <= _MEMBERS).orderBy("place").collect():  # type: ignore[attr-defined]
+    for row in members.withColumn("place", place).where(F.col("place") <= _MEMBERS).orderBy("place").collect():
         shown.setdefault(row.cluster_id, []).append(row.asDict())
     return render(
         "clusters.html",

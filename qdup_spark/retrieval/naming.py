@@ -1,6 +1,6 @@
 """Gives each cluster its id, which lasts from run to run, and its canonical question."""
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from qdup_spark.io.corpus import RAW
@@ -37,12 +37,18 @@ def name_clusters(
     clusters = questions.groupBy(GROUP).agg(
         F.sum("rows").alias("cluster_size"),
         F.max_by(RAW, centrality).alias("canonical_question"),
-        F.coalesce(F.min("first_new"), F.min("first") + last_row).alias("cluster_id"),
+        F.min("first_new").alias("cluster_id"),
+        F.min("first").alias("first_row"),
     )
     merges = rows.sparkSession.createDataFrame([], MERGES_SCHEMA)
     if last_earlier:
         kept, merges = _inherit(units.join(questions.select("unit", GROUP), "unit", "inner"))
         clusters = clusters.join(kept, GROUP, "left").withColumn("cluster_id", F.coalesce(EARLIER_ID, "cluster_id"))
+        # What is left has split from an earlier cluster, and is numbered on from the last row.
+        number = last_row + F.row_number().over(Window.orderBy("first_row")).cast("long")
+        clusters = materialize(clusters)
+        parted = clusters.where("cluster_id IS NULL").withColumn("cluster_id", number)
+        clusters = clusters.where("cluster_id IS NOT NULL").union(parted)
     confidence = F.when(F.col("cluster_size") > 1, F.coalesce("inside", F.lit(1))).otherwise(
         1 - F.coalesce("outside", F.lit(0))
     )
@@ -54,9 +60,9 @@ def name_clusters(
 
 def _inherit(rows: DataFrame) -> tuple[DataFrame, DataFrame]:
     """An earlier id follows most of its unedited rows. Where several meet, that of the most rows stays."""
-    votes = rows.where(F.col(EARLIER_ID).isNotNull()).groupBy(EARLIER_ID, GROUP)
-    votes = votes.agg(F.count_if(~F.col(IS_EDITED)).alias("votes"), F.min(SOURCE_ROW).alias("first"))  # type: ignore[assignment]
-    heirs = votes.groupBy(EARLIER_ID).agg(  # type: ignore[attr-defined]
+    parts = rows.where(F.col(EARLIER_ID).isNotNull()).groupBy(EARLIER_ID, GROUP)
+    votes = parts.agg(F.count_if(~F.col(IS_EDITED)).alias("votes"), F.min(SOURCE_ROW).alias("first"))
+    heirs = votes.groupBy(EARLIER_ID).agg(
         F.max_by(GROUP, F.struct("votes", -F.col("first"))).alias(GROUP), F.max("votes").alias("votes")
     )
     heirs = materialize(heirs)

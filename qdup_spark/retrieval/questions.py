@@ -14,7 +14,7 @@ from qdup_spark.featurizing.embeddings import as_matrix, embed_questions, store_
 from qdup_spark.featurizing.questions import HASH, TEXT
 from qdup_spark.featurizing.shipped import ShippedFeaturizer
 from qdup_spark.io.corpus import RAW, SCOPE
-from qdup_spark.matching.boilerplate import FEWEST_REPEATS, Boilerplate, Level, segments
+from qdup_spark.matching.boilerplate import FEWEST_REPEATS, Boilerplate, Level, opening, segments
 from qdup_spark.matching.scorer import Scorer
 from qdup_spark.matching.vectors import with_spelled
 from qdup_spark.spark import materialize, task_count
@@ -26,50 +26,56 @@ KEY, CLEAN = "_qdup_key", "_qdup_clean"
 SCHEMA = f"key long, scope string, {TEXT} string, embedding binary, spelled boolean"
 COLUMNS = [field.split()[0] for field in SCHEMA.split(", ")]
 _MOST_SEGMENTS = 200_000
-_EXAMPLES, _EXAMPLE_CHARACTERS = 15, 200
+_EXAMPLES, _EXAMPLE_LENGTH = 15, 200
 
 
 def fit_boilerplate(rows: DataFrame, count: int, columns: CorpusSettings) -> Boilerplate:
+    """Counts in the whole corpus, and in each scope too, as one customer may have a template of their own."""
     titled = len(columns.text) > 1
     if not columns.strip_boilerplate:
         return Boilerplate(is_stripped=False)
 
     def split(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         for frame in frames:
-            cut = (segments(text, titled)[0] for text in frame[RAW])
-            found = [{part.key: part for part in parts}.values() for parts in cut if len(parts) > 1]
-            parts = [
-                (part.key, part.text[:_EXAMPLE_CHARACTERS], part.opens or part.asks) for own in found for part in own
-            ]
-            yield pd.DataFrame([*parts, (-1, str(len(frame)), True)], columns=["key", TEXT, "is_spared"])
+            parts = []
+            for pool, text in zip(frame["pool"], frame[RAW], strict=True):
+                if len(found := segments(text, titled)[0]) > 1:
+                    start = opening(found, titled)
+                    for part in found:
+                        is_spared = part.opens or part.asks or part.is_label
+                        parts.append((pool, part.key(pool), start, None if is_spared else part.text[:_EXAMPLE_LENGTH]))
+            yield pd.DataFrame(parts, columns=["pool", "key", "opening", TEXT])
 
-    texts = rows.select(RAW).repartition(task_count(rows, count, 400_000), RAW).distinct()
-    parts = texts.mapInPandas(split, f"key long, {TEXT} string, is_spared boolean")  # type: ignore[arg-type]
-    # The key -1 counts the texts, which saves a pass.
-    weight = F.when(F.col("key") < 0, F.col(TEXT).cast("long")).otherwise(1)
-    counted = parts.groupBy("key").agg(F.sum(weight).alias("count"), F.min(TEXT), F.bool_and("is_spared"))
-    repeated = counted.where((F.col("count") >= FEWEST_REPEATS) | (F.col("key") < 0))
-    table = collect_arrow(repeated.orderBy(F.desc("count"), "key").limit(_MOST_SEGMENTS))
+    pools = F.array_distinct(F.array(F.lit(""), F.coalesce(SCOPE, F.lit(""))))
+    texts = (
+        rows.select(F.explode(pools).alias("pool"), RAW).repartition(task_count(rows, count, 400_000), RAW).distinct()
+    )
+    parts = texts.mapInPandas(split, f"pool string, key long, opening long, {TEXT} string")  # type: ignore[arg-type]
+    counted = parts.groupBy("pool", "key").agg(F.count_distinct("opening").alias("holders"), F.min(TEXT).alias(TEXT))
+    repeated = counted.where(F.col("holders") >= FEWEST_REPEATS).join(texts.groupBy("pool").count(), "pool", "inner")
+    commonest = repeated.select("key", "holders", "count", TEXT).orderBy(F.desc("holders"), "key").limit(_MOST_SEGMENTS)
     keys: dict[Level, list[int]] = {}
     examples: dict[str, int] = {}
-    for key, holders, text, is_spared in zip(*(column[1:].to_pylist() for column in table.columns), strict=True):
-        level = Level.of(holders, table["count"][0].as_py())
-        keys.setdefault(level, []).append(key)
-        if level >= Level.COMMON and not is_spared and len(examples) < _EXAMPLES:
-            examples[text] = holders
+    for key, holders, total, text in zip(*collect_arrow(commonest).to_pydict().values(), strict=True):
+        keys.setdefault(level := Level.of(holders, total), []).append(key)
+        if level >= Level.COMMON and text and len(examples) < _EXAMPLES:
+            examples.setdefault(text, holders)
     return Boilerplate(titled=titled, keys=keys, examples=examples)
 
 
 def with_keys(rows: DataFrame, boilerplate: Boilerplate) -> DataFrame:
     """Adds the text to compare, and a key that rows share if they say just the same: null for one to leave alone."""
 
-    def strip(columns: Iterator[pd.Series]) -> Iterator[pd.Series]:
-        for texts in columns:
-            yield texts.map({text: boilerplate.strip(text) for text in texts.unique()})
+    def strip(frames: Iterator[pd.DataFrame]) -> Iterator[pd.Series]:
+        for frame in frames:
+            given = list(zip(frame[RAW], frame[SCOPE].fillna(""), strict=True))
+            stripped = {both: boilerplate.strip(*both) for both in set(given)}
+            yield pd.Series([stripped[both] for both in given], dtype=object)
 
-    cleaned = rows.withColumn(CLEAN, pandas_udf(strip, "string").asNondeterministic()(RAW))  # type: ignore[call-overload]
+    udf = pandas_udf(strip, "string").asNondeterministic()  # type: ignore[call-overload]
     plain = F.trim(F.regexp_replace(F.lower(CLEAN), r"(?U)\s+", " "))
     is_compared = (F.col(CLEAN) != "") & F.col(SCOPE).isNotNull()
+    cleaned = rows.withColumn(CLEAN, udf(F.struct(RAW, SCOPE)))
     return materialize(cleaned.withColumn(KEY, F.when(is_compared, F.xxhash64(SCOPE, plain))))
 
 
@@ -85,7 +91,7 @@ def with_vectors(texts: DataFrame, scorer: Scorer, config: Config, output: str |
     if scorer.resources.folders:
         texts = texts.withColumn(HASH, F.xxhash64(TEXT))
         shipped, store = ShippedFeaturizer.of(spark, Config(), scorer.resources), store_folder(spark, config, output)
-        wanted = texts.select(HASH, TEXT).dropDuplicates([HASH]) if config.corpus.within else texts.select(HASH, TEXT)
+        wanted = texts.select(HASH, TEXT).dropDuplicates([HASH])
         embeddings, _ = embed_questions(wanted, shipped, store, scorer.resources.digests[ENCODER.name])
         texts = texts.join(embeddings, HASH, "inner")
     else:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from qdup_spark.errors import UserError
@@ -14,8 +14,9 @@ from qdup_spark.matching.adjustment import Adjustment
 from qdup_spark.matching.grouping import components, numbered
 from qdup_spark.matching.scorer import EVIDENCE
 from qdup_spark.progress import log
-from qdup_spark.retrieval.questions import KEY
+from qdup_spark.retrieval.questions import CLEAN, KEY
 from qdup_spark.schema import HASH1, HASH2, LABEL, PROBABILITY, QUESTION1, QUESTION2
+from qdup_spark.spark import materialize
 from qdup_spark.spark.frames import collect_arrow, draw
 
 LABELS_SCHEMA = f"{HASH1} long, {HASH2} long, {LABEL} int, {ORIGIN} string"
@@ -31,8 +32,32 @@ class Verdicts:
     adjustment: Adjustment
 
 
-def _unordered() -> list[F.Column]:
+def _unordered() -> list[Column]:
     return [F.least("asker", "other").alias("low"), F.greatest("asker", "other").alias("high")]
+
+
+def _locate(labels: pd.DataFrame, rows: DataFrame) -> pd.DataFrame:
+    """Adds the keys `asker` and `other`. A hash is of a text in one scope, as in review.csv, or of a text in any."""
+    hashes = [(item,) for item in {*labels[HASH1].tolist(), *labels[HASH2].tolist()}]
+    wanted = F.broadcast(rows.sparkSession.createDataFrame(hashes, "hash long"))
+    both = F.explode(F.array(F.xxhash64(RAW), F.xxhash64(RAW, SCOPE))).alias("hash")
+    texts = rows.where(F.col(KEY).isNotNull()).select(both, SCOPE, KEY)
+    known = collect_arrow(texts.join(wanted, "hash", "semi").distinct()).to_pandas()
+    found: pd.DataFrame = labels.merge(known.set_axis([HASH1, SCOPE, "asker"], axis=1))
+    return found.merge(known.set_axis([HASH2, SCOPE, "other"], axis=1))
+
+
+def part_by_labels(rows: DataFrame, labels: pd.DataFrame) -> DataFrame:
+    """Where a label parts two texts that differ only in what is left out, both are compared as they were written."""
+    different = labels[(labels[LABEL] == 0) & (labels[HASH1] != labels[HASH2])]
+    if different.empty or (found := _locate(different, rows).query("asker == other")).empty:
+        return rows
+    hashes = [*found[HASH1].tolist(), *found[HASH2].tolist()]
+    is_parted = F.col(KEY).isNotNull() & (F.xxhash64(RAW).isin(hashes) | F.xxhash64(RAW, SCOPE).isin(hashes))
+    own = {CLEAN: F.col(RAW), KEY: F.xxhash64(F.lit("as written"), SCOPE, RAW)}
+    return materialize(
+        rows.withColumns({name: F.when(is_parted, new).otherwise(F.col(name)) for name, new in own.items()})
+    )
 
 
 def apply_labels(labels: pd.DataFrame, given: int, rows: DataFrame, candidates: DataFrame) -> Verdicts:
@@ -40,14 +65,7 @@ def apply_labels(labels: pd.DataFrame, given: int, rows: DataFrame, candidates: 
     spark, schema = rows.sparkSession, f"asker long, other long, {LABEL} int"
     if labels.empty:
         return Verdicts(spark.createDataFrame([], schema), 0, Adjustment())
-    wanted = spark.createDataFrame(
-        [(item,) for item in {*labels[HASH1].tolist(), *labels[HASH2].tolist()}], "hash long"
-    )
-    texts = rows.where(F.col(KEY).isNotNull()).select(F.xxhash64(RAW).alias("hash"), SCOPE, KEY)
-    known = collect_arrow(texts.join(F.broadcast(wanted), "hash", "semi").distinct()).to_pandas()
-    found = labels.assign(is_new=np.arange(len(labels)) >= len(labels) - given)
-    found = found.merge(known.set_axis([HASH1, SCOPE, "asker"], axis=1))
-    found = found.merge(known.set_axis([HASH2, SCOPE, "other"], axis=1))
+    found = _locate(labels.assign(is_new=np.arange(len(labels)) >= len(labels) - given), rows)
     if lost := given - found.loc[found["is_new"], ORIGIN].nunique():
         if lost == given:
             raise UserError("No labelled pair is among these questions. Give the labels with the input they came from.")
@@ -68,7 +86,7 @@ def _check_consistent(found: pd.DataFrame) -> None:
     joined = components(len(keys), first[is_same], second[is_same])
     for row in np.flatnonzero(~is_same & (joined[first] == joined[second])):
         linking = found[ORIGIN][is_same & (joined[first] == joined[first[row]])].head(5)
-        why = "they differ only in case, spacing or boilerplate" if first[row] == second[row] else ""
+        why = "their texts are the same" if first[row] == second[row] else ""
         raise UserError(
             f"{found[ORIGIN].iloc[row]} says that two questions differ, but "
             f"{why or 'other labels make them duplicates: ' + '; '.join(linking)}. Correct the label."
@@ -88,12 +106,15 @@ def choose_for_review(
     drawn = collect_arrow(banded.withColumn("turn", turn).where(F.col("turn") <= 3 * most)).to_pandas()
     distance = ((drawn["band"] + 0.5) / _BANDS - threshold).abs()
     drawn["order"] = drawn["turn"] * (1 + (4 * distance) ** 2) + (drawn[PROBABILITY] < 0.05) * 1e6
-    chosen, used = [], set[int]()
+    chosen: list[tuple[int, int, float]] = []
+    used: set[int] = set()
     for row in drawn.sort_values(["order", "band"]).itertuples():
         if len(chosen) < most and used.isdisjoint(ends := (int(row.low), int(row.high))):
             chosen.append((*ends, row.probability))
             used.update(ends)
-    shown = questions.where(F.col("key").isin(list(used))).select("key", "id", "question", F.xxhash64("question"))
+    shown = questions.where(F.col("key").isin(list(used))).select(
+        "key", "id", "question", F.xxhash64("question", "scope")
+    )
     about = {key: (own_id, text[:_SHOWN_CHARACTERS], code) for key, own_id, text, code in shown.collect()}
     lines = [
         (a[1], b[1], None, round(probability, 3), a[0], b[0], pair_code(a[2], b[2]))

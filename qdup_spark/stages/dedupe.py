@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 
 import pandas as pd
@@ -12,19 +12,20 @@ from pyspark.sql import functions as F
 from qdup_spark.config import Config
 from qdup_spark.errors import UserError
 from qdup_spark.io.corpus import ID, RAW, Corpus, as_corpus
+from qdup_spark.io.names import name_key
 from qdup_spark.io.reuse import Stages, resumable, stage_key
 from qdup_spark.io.reviews import read_reviews
 from qdup_spark.matching.grouping import Link
-from qdup_spark.matching.index import CANDIDATES, INDEX, LABELS, QUESTIONS, Counts, IndexManifest
+from qdup_spark.matching.index import CANDIDATES, LABELS, QUESTIONS, Counts, IndexManifest
 from qdup_spark.matching.scorer import EVIDENCE, Scorer, build_scorer
 from qdup_spark.progress import Stopwatch, log
 from qdup_spark.resources import digest
 from qdup_spark.retrieval.clusters import group_questions, links_of, standings, with_groups
-from qdup_spark.retrieval.naming import all_merges, name_clusters
+from qdup_spark.retrieval.naming import EARLIER_ID, IS_EDITED, all_merges, name_clusters
 from qdup_spark.retrieval.neighbours import as_candidates, is_worth_scoring, nearest
 from qdup_spark.retrieval.questions import COLUMNS, KEY, distinct_texts, fit_boilerplate, with_keys, with_vectors
-from qdup_spark.retrieval.result import KIND, Deduped
-from qdup_spark.retrieval.review import Verdicts, apply_labels, choose_for_review
+from qdup_spark.retrieval.result import KIND, Deduped, index_folder
+from qdup_spark.retrieval.review import Verdicts, apply_labels, choose_for_review, part_by_labels
 from qdup_spark.retrieval.scoring import with_evidence, with_probabilities
 from qdup_spark.retrieval.sharding import Sharding, shard
 from qdup_spark.retrieval.update import first_rows, updated_rows
@@ -33,7 +34,7 @@ from qdup_spark.serving.model import Model, load_model
 from qdup_spark.spark import apply_settings, materialize
 from qdup_spark.spark.frames import collect_arrow, fingerprint
 from qdup_spark.stages.dedupe_output import EDITABLE, Findings, publish_findings
-from qdup_spark.storage import Location, check_output, published
+from qdup_spark.storage import Location, check_output
 
 
 def dedupe(
@@ -83,7 +84,10 @@ class Job:
     ) -> "Job":
         check_output(output, KIND, EDITABLE)
         if previous is not None:
-            config = inheriting_columns(config, IndexManifest.read(published(previous) / INDEX))
+            earlier = IndexManifest.read(index_folder(previous))
+            config, within = inheriting_columns(config, earlier), earlier.columns.within or ""
+            if name_key(config.corpus.within or "") != name_key(within) and not full_export:
+                raise UserError(f"The previous run matched within {within}. To change that, give a --full-export.")
         elif removes or full_export:
             raise UserError("--remove and --full-export change an earlier run. Name it with --previous.")
         return cls(output, config, load_model(model) if model else None, read_reviews(labels), previous, full_export)
@@ -118,7 +122,8 @@ def run_dedupe(
             else:
                 raise UserError("The input holds no rows. Check that it is the right one.")
             boilerplate = fit_boilerplate(rows.frame, rows.count, columns)
-            keyed = with_keys(rows.frame, boilerplate)
+            labels = _all_labels(earlier, job.labels)
+            keyed = part_by_labels(with_keys(rows.frame, boilerplate), labels)
             texts = distinct_texts(keyed)
             count, content = texts.agg(F.count("*"), fingerprint("key", "text")).collect()[0]
         questions_key = stage_key(content, config.seed)
@@ -127,12 +132,11 @@ def run_dedupe(
         found = _Matcher(job, folder, scorer, source, watch).match(texts, count, stages, scoring_key + questions_key)
 
         with watch.stage("clusters"):
-            labels = _all_labels(earlier, job.labels)
             verdicts = apply_labels(labels, len(job.labels), keyed, found.candidates)
             pairs = materialize(with_probabilities(found.candidates, verdicts.adjustment))
             links = [links_of(pairs, Link.SCORED), *_labelled_links(verdicts)]
             if earlier and earlier.manifest.threshold == threshold and earlier.manifest.scoring_key == scoring_key:
-                links.append(_earlier_links(earlier, texts))
+                links.append(_earlier_links(keyed))
             groups = group_questions(reduce(DataFrame.union, links), threshold, settings.task_pairs)
             pairs = materialize(with_groups(pairs, groups))
             last_earlier = before.last_number if before else 0
@@ -169,7 +173,7 @@ def run_dedupe(
                 scoring_key=scoring_key,
                 questions_key=questions_key,
                 last_number=max(last_row, last_id),
-                sheet=corpus.format if corpus else before and before.sheet,
+                sheet=corpus.format if corpus else before.sheet if before else None,
                 counts=counts,
             )
             merges = all_merges(earlier.merges, merges) if earlier else merges
@@ -208,13 +212,13 @@ class _Matcher:
         with self.watch.stage("candidates"):
             questions, sharding = shard(questions, config.dedupe.shard_rows, config.seed)
             key = stage_key(key, config.dedupe.shard_rows, source and source.manifest.questions_key)
-            neighbours = lambda: nearest(questions, sharding, new, new_count, config.dedupe.neighbours)  # noqa: E731
-            pairs = stages.frame("candidates", key, spark, lambda: materialize(as_candidates(neighbours())))
+            found = as_candidates(nearest(questions, sharding, new, new_count, config.dedupe.neighbours))
+            pairs = stages.frame("candidates", key, spark, partial(materialize, found))
         with self.watch.stage("rerank"):
             is_scored = is_worth_scoring(count, config.dedupe)
             scored = pairs.where(is_scored).count()
-            evidence = lambda: with_evidence(pairs.where(is_scored), scored, new, questions, self.folder)  # noqa: E731
-            candidates = stages.frame("scores", key, spark, lambda: materialize(evidence()))
+            evidence = with_evidence(pairs.where(is_scored), scored, new, questions, self.folder)
+            candidates = stages.frame("scores", key, spark, partial(materialize, evidence))
             unscored = {name: F.lit(None).cast("float") for name in EVIDENCE}
             candidates = candidates.union(pairs.where(~is_scored).drop("rank").withColumns(unscored))
         if source:
@@ -259,11 +263,11 @@ def _labelled_links(verdicts: Verdicts) -> list[DataFrame]:
     return [links_of(verdicts.pairs.where(F.col(LABEL) == label), link) for label, link in kinds]
 
 
-def _earlier_links(earlier: Deduped, texts: DataFrame) -> DataFrame:
-    """Ties each question that is still there to one other of its cluster."""
-    members = earlier.stored(QUESTIONS).select("key", "cluster_id").join(texts.select("key"), "key", "semi")
-    anchors = members.groupBy("cluster_id").agg(F.min("key").alias("other"))
-    pairs = members.withColumnRenamed("key", "asker").join(anchors, "cluster_id", "inner")
+def _earlier_links(rows: DataFrame) -> DataFrame:
+    """Ties each unedited question to one other of its cluster."""
+    unedited = rows.where(F.col(EARLIER_ID).isNotNull() & F.col(KEY).isNotNull() & ~F.col(IS_EDITED))
+    members = unedited.select(F.col(KEY).alias("asker"), EARLIER_ID).distinct()
+    pairs = members.join(members.groupBy(EARLIER_ID).agg(F.min("asker").alias("other")), EARLIER_ID, "inner")
     return links_of(pairs.where("asker != other"), Link.EARLIER)
 
 

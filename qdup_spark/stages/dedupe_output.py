@@ -11,7 +11,7 @@ from safetensors.numpy import save
 
 from qdup_spark.io.corpus import CLUSTER_COLUMNS
 from qdup_spark.io.csv_output import write_csv, write_pandas_csv
-from qdup_spark.io.frames import PLAIN_PARQUET, column, write_path
+from qdup_spark.io.frames import PLAIN_PARQUET, column, write_parquet
 from qdup_spark.io.workbook_output import MOST_ROWS, write_workbook
 from qdup_spark.matching.index import CANDIDATES, CENTRES, INDEX, LABELS, QUESTIONS, ROWS, SCORER_FOLDER, IndexManifest
 from qdup_spark.report.clusters import render_clusters
@@ -61,7 +61,7 @@ def publish_findings(findings: Findings, scorer: Path, sharding: Sharding, outpu
 
         def write_tables() -> None:
             for name, frame in tables.items():
-                frame.write.options(**PLAIN_PARQUET).parquet(write_path(draft / name))
+                write_parquet(frame, draft / name, **PLAIN_PARQUET)
 
         def write_for_people() -> None:
             write_pandas_csv([findings.review], draft / REVIEW, in_draft=True)

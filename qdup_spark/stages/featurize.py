@@ -111,12 +111,22 @@ def plan_table(
     apply_settings(spark, config.spark)
     store = store_folder(spark, config, output) if ENCODER in needed_resources(config) else None
     if resources is None:
+        config = _without_graph(config) if schema.MINED in pairs.rows.columns else config
         config = on_gpus_if_any(spark, config) if store else config
         resources = fetch_resources(config)
     with watch.stage("read"):
         tasks = task_count(pairs.rows, sum(item.rows for item in pairs.inputs))
         rows = materialize(pairs.rows.repartition(tasks, schema.SOURCE_ROW))
     return TablePlan(Pairs(rows, pairs.inputs), config, resources, store)
+
+
+def _without_graph(config: Config) -> Config:
+    why = "these pairs were drawn by `qdup pairs`, so their graph shows only how they were drawn"
+    if not (families := tuple(name for name in config.families if name != "graph")):
+        raise UserError(f"Choose other families than graph: {why}.")
+    if families != config.families:
+        log.info("Leaving the graph features out: %s.", why)
+    return config.model_copy(update={"families": families})
 
 
 def build_table(

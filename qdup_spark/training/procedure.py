@@ -13,7 +13,7 @@ from qdup_spark.featurizing.table import FeatureTable
 from qdup_spark.graph.stage import component_ids, with_graph_features
 from qdup_spark.io.pairs import InputInfo
 from qdup_spark.progress import Stopwatch, log
-from qdup_spark.schema import COMPONENT, HASH1, HASH2, LABEL
+from qdup_spark.schema import COMPONENT, HASH1, HASH2, LABEL, MINED
 from qdup_spark.serving.model import GraphRecord, Model, ModelManifest, SplitPlan
 from qdup_spark.serving.parts import GRAPH, RERANK, Part
 from qdup_spark.spark import apply_settings, materialize
@@ -119,6 +119,8 @@ def prepare(table: FeatureTable, config: Config, watch: Stopwatch) -> tuple[Sele
     apply_settings(table.rows.sparkSession, config.spark)
     check_workers(table.rows.sparkSession, config)
     table.manifest.definition.warn_of_overruled(config, "feature table")
+    if MINED in table.rows.columns and "families" in config.model_fields_set:  # A preset would ask for the graph.
+        config = config.model_copy(update={"families": tuple(name for name in config.families if name != "graph")})
     selection = select(table.manifest.definition, config)
     selection.definition.require_current("The feature table")
     labelled, duplicates = table.rows.agg(F.count(LABEL), F.sum(LABEL)).collect()[0]

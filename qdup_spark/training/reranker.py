@@ -75,7 +75,7 @@ def _mine(rows: DataFrame, embeddings: DataFrame, config: Config) -> tuple[DataF
     # Out of this fold, the first level has not seen the question, or at least not all of its pairs.
     texts = ends.groupBy("key").agg(F.first("text").alias("text"), F.min_by(FOLD, KEY).alias(FOLD))
     questions = texts.join(embeddings.selectExpr("hash AS key", "embedding"), "key", "inner")
-    is_readable = F.col("embedding") != F.unhex(F.repeat(F.lit("00"), F.length("embedding")))  # type: ignore[arg-type]
+    is_readable = F.expr("embedding != unhex(repeat('00', length(embedding)))")
     questions = materialize(questions.where(is_readable).withColumns({"scope": F.lit(""), "spelled": F.lit(False)}))
     count = questions.count()
     questions, sharding = shard(questions, config.dedupe.shard_rows, config.seed)
