@@ -32,8 +32,7 @@ EVIDENCE = (RANKING, MERGING, *GUARDS)
 # so that each of the four strong ones keeps even near-identical texts apart at the default threshold.
 _SLOPE, _INTERCEPT = 2.1, -3.1
 _GUARD_WEIGHTS = np.array([-2.2, -0.1, -1.8, -0.1, -1.8, -2.2])
-_BESIDE_A_MODEL = 0.4  # It has weighed the same differences already.
-_THRESHOLDS = {"precision": (0.75, 0.85), "recall": (0.3, 0.33)}  # Without a model, and with one.
+_THRESHOLDS = {"precision": (0.75, 0.875), "recall": (0.3, 0.33)}  # Without a model, and with one.
 _VERSION = 1  # Raise it whenever a score changes, so that `--previous` scores its pairs again.
 
 
@@ -83,7 +82,7 @@ class Scorer:
             if RERANK not in self.model.parts:  # The text part alone orders neighbours worse than the cosine does.
                 ranking = (text + plain) / 2
             # A merge needs both to agree: one has seen subtle differences, the other what mere neighbours look like.
-            merging = np.minimum(ranking, text) + _BESIDE_A_MODEL * held @ _GUARD_WEIGHTS
+            merging = np.minimum(ranking, text) + held @ _GUARD_WEIGHTS
         return np.column_stack([ranking, merging, held]).astype(np.float32)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from pathlib import Path
 
 import pandas as pd
@@ -13,21 +13,20 @@ from qdup_spark.config import Config
 from qdup_spark.errors import UserError
 from qdup_spark.io.corpus import ID, RAW, Corpus, as_corpus
 from qdup_spark.io.names import name_key
-from qdup_spark.io.reuse import Stages, resumable, stage_key
+from qdup_spark.io.reuse import resumable, stage_key
 from qdup_spark.io.reviews import read_reviews
 from qdup_spark.matching.grouping import Link
-from qdup_spark.matching.index import CANDIDATES, LABELS, QUESTIONS, Counts, IndexManifest
-from qdup_spark.matching.scorer import EVIDENCE, Scorer, build_scorer
+from qdup_spark.matching.index import LABELS, Counts, IndexManifest
+from qdup_spark.matching.scorer import Scorer, build_scorer
 from qdup_spark.progress import Stopwatch, log
 from qdup_spark.resources import digest
 from qdup_spark.retrieval.clusters import group_questions, links_of, standings, with_groups
+from qdup_spark.retrieval.matcher import Matcher
 from qdup_spark.retrieval.naming import EARLIER_ID, IS_EDITED, all_merges, name_clusters
-from qdup_spark.retrieval.neighbours import as_candidates, is_worth_scoring, nearest
-from qdup_spark.retrieval.questions import COLUMNS, KEY, distinct_texts, fit_boilerplate, with_keys, with_vectors
+from qdup_spark.retrieval.questions import KEY, distinct_texts, fit_boilerplate, with_keys
 from qdup_spark.retrieval.result import KIND, Deduped, index_folder
 from qdup_spark.retrieval.review import Verdicts, apply_labels, choose_for_review, part_by_labels
-from qdup_spark.retrieval.scoring import with_evidence, with_probabilities
-from qdup_spark.retrieval.sharding import Sharding, shard
+from qdup_spark.retrieval.scoring import with_probabilities
 from qdup_spark.retrieval.update import first_rows, updated_rows
 from qdup_spark.schema import HASH1, HASH2, LABEL, SOURCE_ROW
 from qdup_spark.serving.model import Model, load_model
@@ -129,7 +128,9 @@ def run_dedupe(
         questions_key = stage_key(content, config.seed)
         source = _same_questions(spark, job.output, scoring_key, questions_key) or earlier
         source = source if source and source.manifest.scoring_key == scoring_key else None
-        found = _Matcher(job, folder, scorer, source, watch).match(texts, count, stages, scoring_key + questions_key)
+        found = Matcher(config, job.output, folder, source, watch).match(
+            texts, count, stages, scoring_key + questions_key
+        )
 
         with watch.stage("clusters"):
             verdicts = apply_labels(labels, len(job.labels), keyed, found.candidates)
@@ -180,53 +181,6 @@ def run_dedupe(
             findings = Findings(manifest, named, pairs, merges, questions, found.candidates, labels, review)
             publish_findings(findings, folder, found.sharding, job.output)
     return Deduped.open(spark, job.output)
-
-
-@dataclass(frozen=True)
-class _Matches:
-    questions: DataFrame
-    sharding: Sharding
-    candidates: DataFrame
-    scored: int
-
-
-@dataclass(frozen=True)
-class _Matcher:
-    job: Job
-    folder: Path
-    scorer: Scorer
-    source: Deduped | None
-    """A run whose vectors and scores still hold."""
-    watch: Stopwatch
-
-    def match(self, texts: DataFrame, count: int, stages: Stages, key: str) -> _Matches:
-        """Only the questions that `source` lacks are embedded, and look for neighbours."""
-        spark, config, source = texts.sparkSession, self.job.config, self.source
-        with self.watch.stage("embeddings"):
-            known = (
-                source.stored(QUESTIONS).select(*COLUMNS).join(texts.select("key"), "key", "semi") if source else None
-            )
-            unknown = materialize(texts.join(known.select("key"), "key", "anti")) if known else texts
-            questions = new = materialize(with_vectors(unknown, self.scorer, config, self.job.output))
-            questions, new_count = (materialize(known.union(new)), new.count()) if known else (new, count)
-        with self.watch.stage("candidates"):
-            questions, sharding = shard(questions, config.dedupe.shard_rows, config.seed)
-            key = stage_key(key, config.dedupe.shard_rows, source and source.manifest.questions_key)
-            found = as_candidates(nearest(questions, sharding, new, new_count, config.dedupe.neighbours))
-            pairs = stages.frame("candidates", key, spark, partial(materialize, found))
-        with self.watch.stage("rerank"):
-            is_scored = is_worth_scoring(count, config.dedupe)
-            scored = pairs.where(is_scored).count()
-            evidence = with_evidence(pairs.where(is_scored), scored, new, questions, self.folder)
-            candidates = stages.frame("scores", key, spark, partial(materialize, evidence))
-            unscored = {name: F.lit(None).cast("float") for name in EVIDENCE}
-            candidates = candidates.union(pairs.where(~is_scored).drop("rank").withColumns(unscored))
-        if source:
-            kept = source.stored(CANDIDATES)
-            for side in ("asker", "other"):
-                kept = kept.join(texts.select(F.col("key").alias(side)), side, "semi")
-            candidates = materialize(candidates.unionByName(kept))
-        return _Matches(questions, sharding, candidates, scored)
 
 
 def _threshold(config: Config, scorer: Scorer, before: IndexManifest | None) -> tuple[str | None, float]:

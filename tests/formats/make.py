@@ -11,7 +11,7 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-from qdup_spark import FeatureTable, featurize, load_config, score, train
+from qdup_spark import FeatureTable, Searcher, dedupe, featurize, load_config, score, train
 from qdup_spark.featurizing.embeddings import as_matrix
 from qdup_spark.spark import spark_session
 from tests.features.helpers import read_example
@@ -19,6 +19,17 @@ from tests.features.helpers import read_example
 SMALL = {"model.folds": 2, "net.hidden": 4, "xgboost.rounds": 8, "xgboost.min_child_weight": 0, "split.validation": 0.2}
 NEW_PAIRS = read_example("test")[["question1", "question2"]][:10]
 EMBEDDED_PAIRS = NEW_PAIRS[:3]
+TICKETS = [(7, "How do I reset my password?"), (8, "So how do I reset my password?"), (9, "Where is my parcel?")]
+
+
+def matches(index):
+    return Searcher(index).search("reset the password").drop(columns="rank").to_dict("list")
+
+
+def make_index(spark, target):
+    dedupe(spark.createDataFrame(TICKETS, ["id", "question"]), "dedupe", load_config("offline"))
+    shutil.copytree("dedupe", target / "dedupe", ignore=shutil.ignore_patterns("*.html", "*.crc", "*.csv"))
+    (target / "matches.json").write_text(json.dumps(matches("dedupe"), indent=1) + "\n")
 
 
 def feature_means(table):
@@ -42,6 +53,7 @@ def make(target):
         model = train(table, config, "model").model
         stored = load_config(overrides={"families": "sentence", "sentence.store": "embeddings"})
         embedded = featurize(spark.createDataFrame(EMBEDDED_PAIRS), stored)
+        make_index(spark, target)
         expected = {
             "feature_means": feature_means(table),
             "graph_probabilities": probabilities(score(model, table)),

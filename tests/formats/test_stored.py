@@ -8,13 +8,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from qdup_spark import FeatureTable, UserError, load_config, load_model, score, train
+from qdup_spark import FeatureTable, Searcher, UserError, dedupe, load_config, load_model, score, train
 from qdup_spark.featurizing.embeddings import embed_questions
 from qdup_spark.featurizing.questions import distinct_questions
 from qdup_spark.stages.featurize import read
 from qdup_spark.training.drift import drift_of
 from qdup_spark.training.seen import unseen_by
-from tests.formats.make import EMBEDDED_PAIRS, NEW_PAIRS, embedding_sums, feature_means, probabilities
+from tests.formats.make import EMBEDDED_PAIRS, NEW_PAIRS, embedding_sums, feature_means, matches, probabilities
 
 FIXTURES = Path(__file__).parent / "v1"
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
@@ -65,6 +65,19 @@ def test_the_store_serves_its_embeddings_and_a_later_formats_are_not_read(spark,
     questions = distinct_questions(read(spark.createDataFrame(EMBEDDED_PAIRS), load_config()).rows, 3)
     embeddings, encoded = embed_questions(questions, None, stored / "embeddings", EXPECTED["encoder"])
     assert (encoded, embedding_sums(embeddings)) == (0, EXPECTED["embedding_sums"])
+
+
+def test_the_index_answers_as_it_did_and_takes_another_night(spark, stored):
+    expected = json.loads((FIXTURES / "matches.json").read_text())
+    assert matches(stored / "dedupe") == {name: pytest.approx(values, abs=1e-5) for name, values in expected.items()}
+    new = spark.createDataFrame([(10, "where is my parcel?")], ["id", "question"])
+    clusters = dedupe(new, stored / "next", previous=stored / "dedupe").clusters.orderBy("id").collect()
+    assert [(row.id, row.cluster_id) for row in clusters] == [(7, 1), (8, 1), (9, 3), (10, 3)]
+
+    with edited(stored / "dedupe/index/index.json") as content:
+        content["format_version"] += 1
+    with pytest.raises(UserError, match="newer qdup-spark"):
+        Searcher(stored / "dedupe")
 
 
 @pytest.mark.parametrize("file", [TABLE_MANIFEST, "model/model.json", "model/predictors/layout.json"])
