@@ -3,16 +3,15 @@
 import logging
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlparse
 
 from qdup_spark.errors import Unavailable, UserError
 from qdup_spark.redaction import redact, remember_secrets
+from qdup_spark.storage import temporary_folder
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -78,10 +77,5 @@ def download(uri: str) -> Path:
         client = tracking_client()
         import mlflow
 
-        target = tempfile.mkdtemp(dir=_downloads().name)
+        target = str(temporary_folder())
         return Path(mlflow.artifacts.download_artifacts(uri, dst_path=target, tracking_uri=client.tracking_uri))
-
-
-@cache
-def _downloads() -> "tempfile.TemporaryDirectory[str]":
-    return tempfile.TemporaryDirectory(prefix="qdup-models-")

@@ -4,12 +4,13 @@ import hashlib
 from collections.abc import Collection
 from itertools import count
 
-from qdup_spark.storage.locations import Location, resolve
+from qdup_spark.storage.locations import Location, is_litter, resolve
 
 
 def editable_files(output: str | Location, pattern: str | None) -> list[Location]:
     found: list[Location] = list(resolve(output).glob(pattern)) if pattern else []
-    return sorted((file for file in found if file.is_file()), key=lambda file: (len(file.name), file.name))
+    files = (file for file in found if not is_litter(file.name) and file.is_file())
+    return sorted(files, key=lambda file: (len(file.name), file.name))
 
 
 def file_digest(file: Location) -> str:

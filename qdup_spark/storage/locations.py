@@ -12,7 +12,7 @@ from qdup_spark.storage.remote import Remote
 Location: TypeAlias = Path | Remote
 
 _URI = re.compile(r"(?!file:|runs:|models:|mlflow-artifacts:)([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
-_LITTER = {".DS_Store", "Thumbs.db", "__pycache__"}  # Left by merely looking at a folder.
+_LITTER = re.compile(r"(?:^|/)(?:\.DS_Store|Thumbs\.db|desktop\.ini|__pycache__|\.~lock\.[^/]*#|~\$[^/]*)(?:/|$)")
 
 
 def is_remote(location: str | Location) -> bool:
@@ -52,16 +52,22 @@ def output_path(path: str | Location) -> Location:
     return target
 
 
+def is_litter(name: str) -> bool:
+    """Whether merely looking at a folder, or opening a spreadsheet in it, leaves a file of this name."""
+    return _LITTER.search(name) is not None
+
+
 def file_sizes(folder: Location) -> dict[str, int]:
     """Of all files below a folder, by relative path. Nothing if the folder is gone, or goes meanwhile."""
     try:
         if isinstance(folder, Remote):
-            return folder.file_sizes()
-        found = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
-        sizes = {path.relative_to(folder).as_posix(): path.lstat().st_size for path in found}
+            sizes = folder.file_sizes()
+        else:
+            found = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+            sizes = {path.relative_to(folder).as_posix(): path.lstat().st_size for path in found}
     except FileNotFoundError:
         return {}
-    return {name: size for name, size in sizes.items() if _LITTER.isdisjoint(name.split("/"))}
+    return {name: size for name, size in sizes.items() if not is_litter(name)}
 
 
 def size(file: Location) -> int:

@@ -1,6 +1,7 @@
 """Temporary folders. Those of a killed run are removed by a later one, and those of a live run never."""
 
 import atexit
+import os
 import tempfile
 import threading
 import time
@@ -70,12 +71,24 @@ def temporary_folder(parent: Path | None = None) -> Path:
     """A new folder on the driver's own disk, which lasts as long as this process."""
     parent = parent or Path(tempfile.gettempdir())
     for folder, owner in _owned(parent, _TEMPORARY):
-        if owner.is_here and not owner.is_running_here():
-            remove(folder)
+        with suppress(FileNotFoundError):  # Another run was quicker.
+            # Not its modification time, which a copy into it sets back.
+            is_silent = time.time() - folder.stat().st_ctime > _SILENT_SECONDS
+            if (not owner.is_running_here()) if owner.is_here else is_silent:
+                remove(folder)
     folder = parent / f"{_TEMPORARY}{new_token()}"
     folder.mkdir(0o700, parents=True)
     atexit.register(remove, folder)
+    threading.Thread(target=_keep_touching, args=(folder,), daemon=True).start()
     return folder
+
+
+def _keep_touching(folder: Path) -> None:
+    """A heartbeat that adds no file to the folder."""
+    while folder.exists():
+        with suppress(OSError):  # The next one may get through.
+            os.utime(folder)
+        time.sleep(HEARTBEAT_SECONDS)
 
 
 @contextmanager

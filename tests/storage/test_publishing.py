@@ -219,3 +219,28 @@ def test_an_edited_file_is_never_replaced(root):
     assert write("4") == {"review.csv": "mine", "review-2.csv": "4"}
     (root / "out/review.csv").unlink()
     assert write("5") == {"review.csv": "5"}
+
+
+def test_an_open_spreadsheet_blocks_no_rerun(root):
+    for text in ("first", "second"):
+        with publishing(root / "out", "clusters", editable="*.*s[vx]") as draft:
+            (draft / "review.csv").write_text(text)
+        for name in (".~lock.review.csv#", "~$review.xlsx"):
+            (published(root / "out") / name).write_text("open")
+    assert [file.read_text() for file in editable_files(root / "out", "*.*s[vx]")] == ["second"]
+
+
+def test_a_temporary_folder_from_another_boot_or_container_goes_once_it_is_silent(tmp_path, monkeypatch):
+    (theirs := tmp_path / "qdup-temporary-1700000000-00000000-1-1-000000").mkdir()
+    os.utime(theirs, (0, 0))  # As a copy of an old folder does.
+    monkeypatch.setattr(scratch, "HEARTBEAT_SECONDS", 0.01)
+    ours = scratch.temporary_folder(tmp_path)
+    assert theirs.exists()
+    for _ in range(2):
+        touched = ours.stat().st_ctime_ns
+        while ours.stat().st_ctime_ns == touched:
+            time.sleep(0.01)
+    later = time.time() + 7200
+    monkeypatch.setattr(time, "time", lambda: later)
+    scratch.temporary_folder(tmp_path)
+    assert (theirs.exists(), ours.exists()) == (False, True)
