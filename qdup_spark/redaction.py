@@ -17,11 +17,14 @@ _SECRET_NAME = (
 # Each finds a secret as its one group. Quotes and backslashes end it, so that JSON stays JSON.
 _PATTERNS = [
     re.compile(r"(?<=s3[an]://)[^\s/:@]+:([^\s@\"\\]+)(?=@)"),  # Amazon's secret keys hold slashes.
+    re.compile(
+        r"(?<=://)[^\s/:@\"\[]*:(?!\d+[/,])([^\s@\"\\]+)(?=@)"
+    ),  # So may a password, unless it starts as a port.
     re.compile(r"(?<=://)[^\s/:\"]*:([^\s/\"\\]+)(?=@)"),
     re.compile(r"(?<=://)(?:(?<=http://)|(?<=https://))([^\s/:\"\\]+)(?=@)"),
     re.compile(rf"{_SECRET_NAME}=([^\s,&;\"'\\]+)", re.IGNORECASE),
 ]
-SPARK_PATTERN = rf"(?i)secret|password|token|{_SECRET_NAME}(?:$|=)|://[^/\s]*@"
+SPARK_PATTERN = rf"(?i)secret|password|token|{_SECRET_NAME}(?:$|=)|://[^/\s]*(?::\S*)?@"
 """For `spark.redaction.regex`, which guards Spark's UI and event log."""
 _DISTINCTIVE = 8  # A shorter secret, such as `test`, is hidden only where its place shows what it is.
 _known: set[str] = set()
@@ -34,6 +37,11 @@ def remember_secrets(*settings: str) -> None:
         if whole := re.match(rf"[\w.-]*{_SECRET_NAME}=(.+)", setting, re.IGNORECASE):
             found.append(whole[1])
         _known.update(form for secret in found for form in (secret, unquote(secret)) if len(form) >= _DISTINCTIVE)
+
+
+def holds_secret(text: str) -> bool:
+    """Judged by its form alone, such as that of an address with a password."""
+    return any(pattern.search(text) for pattern in _PATTERNS)
 
 
 def redact(text: str) -> str:

@@ -36,6 +36,7 @@ def test_a_secret_is_hidden_and_nothing_else(text):
 
 def test_passwords_may_hold_separators():
     assert redact("s3a://key:a/b@bucket/x http://me:a@b:c@host/x") == "s3a://key:***@bucket/x http://me:***@host/x"
+    assert redact("postgresql://u:pa/ss1234567@h/db") == "postgresql://u:***@h/db"
 
 
 @pytest.mark.parametrize(
@@ -43,6 +44,7 @@ def test_passwords_may_hold_separators():
     [
         "models:/qdup@champion",
         "http://host:5000/models/qdup@champion",
+        "http://[::1]:5000/models/qdup@champion",
         "abfss://container@account.dfs.core.windows.net/pairs",
         "s3a://bucket/day=2024-01-01T10:00/me@host.csv",
         "model.families=token,stem sentence.max_tokens=64",
@@ -73,3 +75,12 @@ def test_commands_print_no_secret(words, code, capsys, tmp_path, monkeypatch):
     printed = "".join(capsys.readouterr())
     assert "***" in printed or "holds a password" in printed
     assert "hunter2" not in printed
+
+
+def test_the_json_line_keeps_its_numbers_and_its_output(capsys, monkeypatch):
+    remember_secrets("PIN_PASSWORD=12345678", "DB_PASSWORD=production", "OTHER_PASSWORD=geheimnisvöll")
+    found = {"output": "/data/production/run", "rows": 12345678, "notes": [{"text": "12345678 geheimnisvöll"}]}
+    monkeypatch.setattr("qdup_spark.cli.settings.run", lambda *_: found)
+    assert main(["settings", "--json"]) == 0
+    summary = json.loads(capsys.readouterr().out)
+    assert {key: summary[key] for key in found} == found | {"notes": [{"text": "*** ***"}]}

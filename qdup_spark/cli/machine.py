@@ -7,8 +7,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
+from qdup_spark.redaction import redact
+
 FAILED, MISTAKE, INTERRUPTED = 1, 2, 130
 _STATUS = {0: "ok", FAILED: "failed", MISTAKE: "bad_input", INTERRUPTED: "interrupted"}
+_VERBATIM = ("status", "output")  # A program goes on from these, and an output that holds a password is refused.
+WRONG_OPTIONS = "The options are wrong. Standard error says how."
 
 Summary = dict[str, object]
 """What a command's `run` returns. Values may be records, dataclasses, paths and NumPy numbers too."""
@@ -29,12 +33,24 @@ def output_to_stderr() -> Iterator[None]:
 
 
 def print_summary(command: str | None, code: int, start: float, details: Summary) -> None:
-    """NaN, which JSON lacks, becomes null. Escaped to ASCII, the line survives any locale."""
+    """For an unredacted stream: only texts are redacted, so that a secret that reads like a number breaks nothing.
+
+    NaN, which JSON lacks, becomes null. Escaped to ASCII, the line survives any locale.
+    """
     from pydantic_core import to_json
 
     seconds = round(time.monotonic() - start, 1)
     summary = {"command": command, "status": _STATUS[code], "exit_code": code, "seconds": seconds, **details}
-    print(json.dumps(json.loads(to_json(summary, fallback=_plain), parse_constant=lambda _: None)), flush=True)
+    plain = json.loads(to_json(summary, fallback=_plain), parse_constant=lambda _: None)
+    print(json.dumps({key: v if key in _VERBATIM else _redacted(v) for key, v in plain.items()}), flush=True)
+
+
+def _redacted(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _redacted(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_redacted, value))
+    return redact(value) if isinstance(value, str) else value
 
 
 def _plain(value: object) -> object:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from importlib import import_module
 
-from qdup_spark.cli.machine import FAILED, INTERRUPTED, MISTAKE, Summary, output_to_stderr, print_summary
+from qdup_spark.cli.machine import FAILED, INTERRUPTED, MISTAKE, WRONG_OPTIONS, Summary, output_to_stderr, print_summary
 from qdup_spark.cli.parser import build_parser
 from qdup_spark.errors import Unavailable, UserError
 from qdup_spark.redaction import redact, redacted_output, remember_secrets
@@ -23,17 +23,17 @@ _STOPS = (signal.SIGINT, signal.SIGTERM)
 def main(argv: Sequence[str] | None = None) -> int:
     argv, start = sys.argv[1:] if argv is None else argv, time.monotonic()
     remember_secrets(*argv)
-    with redacted_output():
-        try:
+    try:
+        with redacted_output():
             args = build_parser().parse_args(argv)
-        except SystemExit as refusal:
-            if refusal.code and "--json" in argv:
-                print_summary(argv[0], MISTAKE, start, {"error": "The options are wrong. Standard error says how."})
-            raise
-        with output_to_stderr() if args.json else nullcontext():
-            code, summary = _run(args)
-        if args.json:
-            print_summary(args.command, code, start, summary)
+    except SystemExit as refusal:
+        if refusal.code and "--json" in argv:
+            print_summary(argv[0], MISTAKE, start, {"error": WRONG_OPTIONS})
+        raise
+    with redacted_output(), output_to_stderr() if args.json else nullcontext():
+        code, summary = _run(args)
+    if args.json:
+        print_summary(args.command, code, start, summary)
     return code
 
 
@@ -53,19 +53,19 @@ def _run(args: Namespace) -> tuple[int, Summary]:
             with connected(args, config):
                 return 0, import_module(f"qdup_spark.cli.{args.command}").run(args, config)
     except UserError as error:
-        return _fail(str(error), exit_code(error))
+        return fail(str(error), exit_code(error))
     except KeyboardInterrupt:
-        return _fail("Interrupted.", INTERRUPTED)
+        return fail("Interrupted.", INTERRUPTED)
     except BrokenPipeError:  # As by `qdup features | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED, {"error": "The output was closed."}
     except Exception as error:
         if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # Py4J reports an interrupted call as its own error.
-            return _fail("Interrupted.", INTERRUPTED)
+            return fail("Interrupted.", INTERRUPTED)
         if args.verbose:
             traceback.print_exc()
         hint = "" if args.verbose else "\nRun again with --verbose for the details."
-        return _fail(f"The run failed: {_cause(error)}{hint}", FAILED)
+        return fail(f"The run failed: {_cause(error)}{hint}", FAILED)
 
 
 def exit_code(error: UserError) -> int:
@@ -87,6 +87,6 @@ def _cause(error: Exception) -> str:
     return (named[-1] if named else f"{type(error).__name__}: {lines[0] if lines else ''}")[:500]
 
 
-def _fail(message: str, code: int) -> tuple[int, Summary]:
-    print(f"qdup: {message}", file=sys.stderr)
-    return code, {"error": redact(message)}
+def fail(message: str, code: int) -> tuple[int, Summary]:
+    print(f"qdup: {redact(message)}", file=sys.stderr)
+    return code, {"error": message}

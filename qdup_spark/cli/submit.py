@@ -7,15 +7,15 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
 
-from qdup_spark.cli.machine import print_summary
-from qdup_spark.cli.main import exit_code
+from qdup_spark.cli.machine import WRONG_OPTIONS, print_summary
+from qdup_spark.cli.main import exit_code, fail
 from qdup_spark.cli.options import settings_of
 from qdup_spark.cli.parser import build_parser
 from qdup_spark.cli.terminal import showing_progress
 from qdup_spark.config import Config
 from qdup_spark.config.loading import PRESETS
 from qdup_spark.errors import UserError
-from qdup_spark.redaction import SPARK_PATTERN, redact, redacted_output, redacting_pipe, remember_secrets
+from qdup_spark.redaction import SPARK_PATTERN, redacted_output, redacting_pipe, remember_secrets
 from qdup_spark.serving.mlflow_store import require_shared_store
 from qdup_spark.spark.environment import RESOURCES_VARIABLE, WORKER_PYTHON, resources_archive
 from qdup_spark.spark.jars import maven_graphframes
@@ -110,7 +110,7 @@ def _job_settings(command: str, options: list[str]) -> Config:
         return settings_of(parser.parse_args([command, *options]))
     except SystemExit as refusal:
         if refusal.code:
-            raise UserError("The options are wrong. Standard error says how.") from None
+            raise UserError(WRONG_OPTIONS) from None
         raise
 
 
@@ -157,10 +157,10 @@ def main(profiles: str, *argv: str) -> int:
         with redacted_output(), showing_progress():
             arguments = submit_arguments(Path(profiles), argv)
     except UserError as error:
-        print(f"qdup: {redact(str(error))}", file=sys.stderr)
+        code, summary = fail(str(error), exit_code(error))
         if "--json" in argv:
-            print_summary(None, exit_code(error), start, {"error": redact(str(error))})
-        return exit_code(error)
+            print_summary(None, code, start, summary)
+        return code
     os.dup2(redacting_pipe(), sys.stderr.fileno())
     program = str(spark_home() / "bin" / "spark-submit")
     # In place of this process, so that a scheduler's signals reach Spark.

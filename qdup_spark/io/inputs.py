@@ -13,9 +13,11 @@ from qdup_spark.errors import UserError
 from qdup_spark.io.catalog import is_table
 from qdup_spark.io.labels import AmbiguousLabels, Labels, NotALabel
 from qdup_spark.io.layout import Layout, choose_layout, expected_names, require_named_label
+from qdup_spark.io.names import distinct
 from qdup_spark.io.records import BadRow, NoRows, Reject
 from qdup_spark.io.staging import StagedTable, rejecting, stage_table
 from qdup_spark.io.tables import Batch, Table, open_table
+from qdup_spark.redaction import redact
 from qdup_spark.storage import Location, locate
 from qdup_spark.storage.locations import resolve
 
@@ -78,7 +80,7 @@ def _source_names(paths: Sequence[str]) -> list[str]:
         length = next(n for n in range(1, len(own) + 1) if sum(other[-n:] == own[-n:] for other in parts) == 1)
         return str(Path(*own[-length:]))
 
-    return [shortest(own) for own in parts]
+    return distinct([redact(shortest(own)) for own in parts])  # A signed address ends in its signature.
 
 
 def _absolute(place: Location) -> Location:
