@@ -22,6 +22,9 @@ _ENVIRONMENT = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # By default it retries a dead server for minutes.
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
 }
+_OUTAGE = re.compile(r"error code 50[234]|50[234] Server Error|No space left")
+# What a database raises when it is down, locked or full, it also raises for these.
+_SQL_MISTAKE = re.compile(r"unable to open|readonly|no such|does not exist|Unknown |authentication|Access denied")
 
 
 def tracking_client() -> "MlflowClient":
@@ -51,9 +54,12 @@ def reaching_store() -> Iterator[None]:
 
 def _is_outage(error: BaseException | None) -> bool:
     from requests import exceptions
+    from sqlalchemy import exc
 
+    if isinstance(error, exc.OperationalError):
+        return not _SQL_MISTAKE.search(str(error.orig))
     outages = (exceptions.ConnectionError, exceptions.Timeout, exceptions.RetryError, exceptions.ChunkedEncodingError)
-    if isinstance(error, outages) or re.search(r"error code 50[234]|50[234] Server Error", str(error)):
+    if isinstance(error, (*outages, exc.TimeoutError, ConnectionError, TimeoutError)) or _OUTAGE.search(str(error)):
         return True
     return error is not None and _is_outage(error.__cause__ or error.__context__)
 

@@ -12,7 +12,7 @@ from pyspark.sql import SparkSession
 
 from qdup_spark.errors import UserError
 from qdup_spark.resources import cached_folder
-from qdup_spark.spark.java import borrowed_jvm, spark_home
+from qdup_spark.spark.java import borrowed_jvm, error_kind, spark_home
 
 GRAPHFRAMES_JARS_KEY = "spark.qdup.graphframesJars"
 _ENTRY_CLASS = "org/graphframes/GraphFramePythonAPI.class"
@@ -91,7 +91,7 @@ def _resolve(jvm: Any, coordinates: str, conf: Mapping[str, str], folder: Path, 
             )
     except Exception as error:  # PySpark turns some of the JVM's errors into classes of its own.
         cause = error.java_exception.getMessage() if isinstance(error, Py4JJavaError) else error
-        raise UserError(
+        raise error_kind(error)(
             f"Cannot get {coordinates} from Maven: {cause}. Check the network, and that it is built for this "
             f"Spark; or copy its jars to {other_place}."
         ) from None

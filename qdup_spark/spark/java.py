@@ -17,13 +17,23 @@ from pyspark.errors import PySparkRuntimeError
 from pyspark.find_spark_home import _find_spark_home
 from pyspark.java_gateway import launch_gateway
 
-from qdup_spark.errors import UserError
+from qdup_spark.errors import Unavailable, UserError
 from qdup_spark.redaction import redacting_pipe
 
 SPARK_MAJOR = int(pyspark.__version__.split(".")[0])
 SUPPORTED_JAVA = (17, 21) if SPARK_MAJOR >= 4 else (17,)
 JVM_FLAGS = "-XX:+UseParallelGC -XX:InitialRAMPercentage=50 -XX:MetaspaceSize=256m"
 _MEGABYTES_PER_CORE = 1536
+_OUTAGE = re.compile(
+    r"(?:Connect|Socket|Timeout|NoRouteToHost|UnknownHost|SafeMode)Exception|No space left"
+    r"|stopped SparkContext|application has already ended"
+    r"|unresolved dependency|download failed"  # Ivy says the same of a repository that it cannot reach.
+)
+
+
+def error_kind(said: object) -> type[UserError]:
+    """Tells from what the JVM said, causes included, whether the same command may succeed later."""
+    return Unavailable if _OUTAGE.search(str(said)) else UserError
 
 
 def require_java(version: int | None, found: str) -> None:
@@ -91,4 +101,5 @@ def _launch(conf: Mapping[str, str], verbose: bool) -> Any:
             log.seek(0)
             lines = [line for line in log.read().splitlines() if not line.startswith(("\t", "WARNING"))]
             cause = " ".join(lines[-3:]) or "see its log above."
-            raise UserError(f"Spark did not start: {cause} Check the settings spark.master and spark.conf.") from None
+            message = f"Spark did not start: {cause} Check the settings spark.master and spark.conf."
+            raise error_kind(cause)(message) from None

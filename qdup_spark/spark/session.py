@@ -15,7 +15,6 @@ from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
 from qdup_spark.config.spark import SparkSettings
-from qdup_spark.errors import UserError
 from qdup_spark.redaction import SPARK_PATTERN, remember_secrets
 from qdup_spark.spark import java
 from qdup_spark.spark.cluster import is_local, task_slots
@@ -90,7 +89,8 @@ def apply_settings(spark: SparkSession, settings: SparkSettings) -> None:
         try:
             spark.sparkContext.setCheckpointDir(settings.checkpoint_dir)
         except Py4JJavaError as error:
-            raise UserError(f"Cannot use spark.checkpoint_dir={settings.checkpoint_dir}: {_reason(error)}") from None
+            message = f"Cannot use spark.checkpoint_dir={settings.checkpoint_dir}: {_reason(error)}"
+            raise java.error_kind(error)(message) from None
 
 
 def _start(settings: SparkSettings, verbose: bool, warehouse: Path) -> SparkSession:
@@ -117,7 +117,8 @@ def _start(settings: SparkSettings, verbose: bool, warehouse: Path) -> SparkSess
         with nullcontext() if runs_locally(dict(conf.getAll())) else accepted_within(settings.wait_seconds):
             spark = SparkSession.builder.appName(_app_name(conf)).config(conf=conf).getOrCreate()
     except Py4JJavaError as error:
-        raise UserError(f"Spark did not start: {_reason(error)}. Check spark.master and spark.conf.") from None
+        message = f"Spark did not start: {_reason(error)}. Check spark.master and spark.conf."
+        raise java.error_kind(error)(message) from None
     # PySpark's handler calls the JVM on a connection that the interrupted call may still hold.
     signal.signal(signal.SIGINT, on_interrupt)
     if not verbose:  # A JVM that is stopped by the same signal would make this server print a traceback.

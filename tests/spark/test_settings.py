@@ -1,7 +1,7 @@
 import pytest
 
 from qdup_spark.config import load_config
-from qdup_spark.errors import UserError
+from qdup_spark.errors import Unavailable, UserError
 from qdup_spark.spark import jars, java
 
 
@@ -40,3 +40,16 @@ def test_named_jars_replace_maven_and_must_exist(spark, tmp_path):
         jars.graphframes_jars(session)
     jar.touch()
     assert jars.graphframes_jars(session) == [jar]
+
+
+@pytest.mark.parametrize(
+    ("said", "kind"),
+    [
+        ("SparkException: Failed\nCaused by: java.net.ConnectException: Connection refused", Unavailable),
+        ("RuntimeException: [unresolved dependency: io.graphframes#graphframes: not found]", Unavailable),
+        ("java.io.FileNotFoundException: File file:/events does not exist", UserError),
+        ("IllegalArgumentException: java.net.URISyntaxException: Illegal character", UserError),
+    ],
+)
+def test_an_outage_is_told_from_a_mistake(said, kind):
+    assert java.error_kind(said) is kind

@@ -1,7 +1,9 @@
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -76,6 +78,21 @@ def test_a_remote_server_gets_no_text_and_its_outage_loses_nothing(run, server, 
     assert missed.info.status == "FINISHED"
     assert missed.data.metrics["log_loss"] == tracker.client.get_run(trained.run_id).data.metrics["log_loss"]
     assert load_model(f"runs:/{missed.info.run_id}/model").manifest.kind == "prior"
+
+
+def test_a_locked_sql_store_is_an_outage_that_loses_no_run(tracking_uri, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"{tracking_uri}?timeout=0.1")
+    monkeypatch.setenv("QDUP_CACHE", str(tmp_path))
+    settings = TrackingSettings(experiment="locked")
+    tracker = Tracker(settings)
+    with closing(sqlite3.connect(tracking_uri.removeprefix("sqlite:///"))) as other:
+        with tracker.run("waits") as run_id:
+            other.execute("BEGIN IMMEDIATE")
+            assert not tracker.log(run_id, {"depth": 3}, {"loss": 0.5})
+        with pytest.raises(Unavailable, match="locked"):
+            Tracker(settings)
+    logged = Tracker(settings).client.get_run(run_id)
+    assert (logged.info.status, logged.data.params, logged.data.metrics) == ("FINISHED", {"depth": "3"}, {"loss": 0.5})
 
 
 def test_a_run_that_fails_is_marked_failed():

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qdup_spark.errors import UserError
+from qdup_spark.errors import Unavailable, UserError
 
 PINNED_REVISIONS = {"sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"}
 WEIGHTS = "model.safetensors"
@@ -43,6 +43,7 @@ class ModelSource:
         if self.stamps is not None:
             return Path(self.name)
         from huggingface_hub import snapshot_download
+        from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError, RevisionNotFoundError
         from huggingface_hub.utils.tqdm import disable_progress_bars
 
         wanted = ["*.json", "*.txt", "*.model", "*.safetensors", *more_files]
@@ -53,7 +54,8 @@ class ModelSource:
                 )
         except Exception as error:  # The client raises its own errors, its HTTP library's and the system's.
             cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-            raise UserError(
+            is_mistake = isinstance(error, HFValidationError | RepositoryNotFoundError | RevisionNotFoundError)
+            raise (UserError if is_mistake else Unavailable)(
                 f"Could not download the model {self.name}: {cause}\nCheck its name and the network, give a folder "
                 "with `--set sentence.model=FOLDER`, or do without a model with `--config offline`."
             ) from error
