@@ -1,13 +1,15 @@
-"""Starts Spark before a command does, where the driver needs it to reach the command's inputs or outputs."""
+"""Starts Spark before a command does, where the driver needs it to reach or to check the command's places."""
 
+import os
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from qdup_spark.cli.options import written_places
 from qdup_spark.config import Config
 from qdup_spark.errors import UserError
 from qdup_spark.io.catalog import is_table
-from qdup_spark.storage import Remote, locate
+from qdup_spark.storage import Remote, is_remote, locate, scratch_beside
 from qdup_spark.storage.copies import WITHOUT_SPARK
 
 _PLACES = "input train test fit predictions features model index previous labels remove output scratch".split()
@@ -28,10 +30,23 @@ def connected(args: Namespace, config: Config) -> Iterator[None]:
     if args.command in _ONLY_COPYING and not any("spark.hadoop." in entry for entry in config.spark.conf):
         copied = [getattr(args, name, None) for name in _COPIED]
         remotes = {path: at for path, at in remotes.items() if path not in copied or at.scheme not in WITHOUT_SPARK}
-    if not remotes and not has_table:
+    at_risk = _on_a_containers_disk(written_places(args, config))
+    if not (remotes or has_table or at_risk):
         yield
         return
     from qdup_spark.spark import spark_session
+    from qdup_spark.spark.paths import LOST_WITH_DRIVER, require_shared
 
-    with spark_session(config.spark, args.verbose):
+    with spark_session(config.spark, args.verbose) as spark:
+        for path in at_risk:
+            with scratch_beside(path) as scratch:
+                require_shared(spark, scratch, LOST_WITH_DRIVER.format(path))
         yield
+
+
+def _on_a_containers_disk(paths: list[str]) -> list[str]:
+    if "PYSPARK_GATEWAY_PORT" not in os.environ:  # Spares the import of Spark.
+        return []
+    from qdup_spark.spark.launch import driver_is_on_cluster
+
+    return [path for path in paths if not is_remote(path)] if driver_is_on_cluster() else []

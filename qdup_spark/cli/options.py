@@ -15,11 +15,21 @@ def settings_of(args: Namespace) -> Config:
     config = load_config(args.config, dict(map(parse_assignment, args.set)) | shortcuts)
     remember_secrets(*config.spark.conf, *config.tracking.tags)
     implied = {
-        "s3a": "s3a://" in f"{args} {config}" or None,
+        "s3a": needs_s3a(config, args),
         "checkpoint_dir": _beside_output(args),
     }
     unset = {name: value for name, value in implied.items() if value and getattr(config.spark, name) is None}
     return config.model_copy(update={"spark": config.spark.model_copy(update=unset)}) if unset else config
+
+
+def needs_s3a(config: Config, *given: object) -> bool:
+    """Unless `spark.s3a` says, whether a setting or anything else that was given names S3."""
+    return "s3a://" in f"{config} {given}" if config.spark.s3a is None else config.spark.s3a
+
+
+def written_places(args: Namespace, config: Config) -> list[str]:
+    """Those that the user will look at after the run."""
+    return [place for place in (getattr(args, "output", None), config.input.bad_rows) if place]
 
 
 def _beside_output(args: Namespace) -> str | None:

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from qdup_spark.cli.machine import WRONG_OPTIONS, print_summary
 from qdup_spark.cli.main import exit_code, fail
-from qdup_spark.cli.options import settings_of
+from qdup_spark.cli.options import needs_s3a, settings_of, written_places
 from qdup_spark.cli.parser import build_parser
 from qdup_spark.cli.terminal import showing_progress
 from qdup_spark.config import Config
 from qdup_spark.config.loading import PRESETS
 from qdup_spark.errors import UserError
-from qdup_spark.redaction import SPARK_PATTERN, redacted_output, redacting_pipe, remember_secrets
+from qdup_spark.redaction import SPARK_PATTERN, holds_secret, redacted_output, redacting_pipe, remember_secrets
 from qdup_spark.serving.mlflow_store import require_shared_store
 from qdup_spark.spark.environment import RESOURCES_VARIABLE, WORKER_PYTHON, resources_archive
 from qdup_spark.spark.jars import maven_graphframes
@@ -25,12 +25,14 @@ from qdup_spark.spark.launch import (
     DEPLOY_MODE,
     MASTER,
     PYTHON,
+    conf_flags,
     extended,
     installed_defaults,
     launch_additions,
     read_properties,
 )
-from qdup_spark.storage import is_remote
+from qdup_spark.spark.paths import LOST_WITH_DRIVER
+from qdup_spark.storage import is_remote, locate
 
 _SWITCHES = ("--verbose", "-v", "--supervise", "--help", "-h", "--version", "--load-spark-defaults")
 _AS_CONF = {
@@ -46,6 +48,7 @@ _AS_CONF = {
 _PROFILES = {"local": "local", "spark://": "standalone", "yarn": "yarn", "k8s://": "kubernetes"}
 _TRACKED = ("train", "pipeline", "tune")
 _FORWARDED = ("MLFLOW_TRACKING_URI", "AWS_ENDPOINT_URL", "AWS_REGION")
+_FROM_SECRET = "spark.kubernetes.driver.secretKeyRef"
 
 
 def submit_arguments(profiles: Path, argv: Sequence[str]) -> list[str]:
@@ -53,9 +56,9 @@ def submit_arguments(profiles: Path, argv: Sequence[str]) -> list[str]:
     if not job:
         return list(argv)
     command = Path(job[0]).stem.removesuffix("_pairs")
-    config = _job_settings(command, job[1:])
+    config, written = _job_settings(command, job[1:])
     if "--properties-file" in flags:
-        inherited = read_properties(own_file := Path(flags["--properties-file"] or ""))
+        inherited = read_properties(own_file := Path(flags.pop("--properties-file") or ""))
     else:
         inherited, own_file = installed_defaults(), None
     known = config.spark.spark_conf() | inherited
@@ -66,16 +69,15 @@ def submit_arguments(profiles: Path, argv: Sequence[str]) -> list[str]:
     conf = {key: value for key, value in conf.items() if not (own_file and key in inherited)} | given | {MASTER: master}
     is_remote_driver = (known | conf).get(DEPLOY_MODE) == "cluster"
     if is_remote_driver:
-        _check_remote_driver(master, command)
-    s3a = config.spark.s3a if config.spark.s3a is not None else "s3a://" in f"{argv} {known}"
-    conf |= launch_additions(known | conf, s3a)
+        _check_remote_driver(master, command, written)
+    conf |= launch_additions(known | conf, needs_s3a(config, argv, known))
     if is_remote_driver:
         job, sent = _travelling_settings(job)
         conf |= extended(known | conf, "spark.files", sent) | _remote_driver_conf(known | conf, command, config)
     else:
         conf.setdefault("spark.pyspark.driver.python", sys.executable)
     passed = [word for flag, value in flags.items() for word in ([flag] if value is None else [flag, value])]
-    return [*(word for entry in conf.items() for word in ("--conf", "=".join(entry))), *passed, *job]
+    return [*conf_flags(conf, own_file), *passed, *job]
 
 
 def _split(argv: Sequence[str]) -> tuple[dict[str, str | None], dict[str, str], list[str]]:
@@ -101,24 +103,29 @@ def _split(argv: Sequence[str]) -> tuple[dict[str, str | None], dict[str, str], 
     return flags, entries | named, rest
 
 
-def _job_settings(command: str, options: list[str]) -> Config:
-    """A script of the user's own has options of its own, and no settings to read here."""
+def _job_settings(command: str, options: list[str]) -> tuple[Config, list[str]]:
+    """With the places that it writes. A script of the user's own has options of its own, which mean nothing here."""
     parser = build_parser()
     if command not in parser._subparsers._group_actions[0].choices:  # type: ignore[union-attr, operator]
-        return Config()
+        return Config(), []
     try:
-        return settings_of(parser.parse_args([command, *options]))
+        args = parser.parse_args([command, *options])
     except SystemExit as refusal:
         if refusal.code:
             raise UserError(WRONG_OPTIONS) from None
         raise
+    config = settings_of(args)
+    return config, written_places(args, config)
 
 
-def _check_remote_driver(master: str, command: str) -> None:
+def _check_remote_driver(master: str, command: str, written: list[str]) -> None:
     if not master.startswith(("yarn", "k8s://")):
         raise UserError("Spark runs a Python driver on the cluster only under YARN and Kubernetes. Drop --deploy-mode.")
     if command in _TRACKED:
         require_shared_store(os.environ.get("MLFLOW_TRACKING_URI", ""))
+    for path in written:  # The driver checks an absolute one, which may be mounted there.
+        if isinstance(place := locate(path), Path) and not place.is_absolute():
+            raise UserError(LOST_WITH_DRIVER.format(path))
 
 
 def _travelling_settings(job: list[str]) -> tuple[list[str], list[str]]:
@@ -134,7 +141,15 @@ def _travelling_settings(job: list[str]) -> tuple[list[str], list[str]]:
 
 def _remote_driver_conf(conf: dict[str, str], command: str, config: Config) -> dict[str, str]:
     """With the packed Python go the jars and the models that the driver would download. An image holds its own."""
-    variables = {name: os.environ[name] for name in _FORWARDED if name in os.environ}
+    prefix = "spark.yarn.appMasterEnv" if conf[MASTER] == "yarn" else "spark.kubernetes.driverEnv"
+    unset = (name for name in _FORWARDED if not {f"{prefix}.{name}", f"{_FROM_SECRET}.{name}"} & conf.keys())
+    variables = {name: os.environ[name] for name in unset if name in os.environ}
+    for name, value in variables.items():
+        if holds_secret(value):
+            raise UserError(
+                f"{name} holds a password, which the cluster would show in the driver's launch script or pod. Leave "
+                "it out, and give it to the driver by the cluster's secrets (for MLflow, MLFLOW_TRACKING_PASSWORD)."
+            )
     additions: dict[str, str] = {}
     if conf.get(PYTHON) == WORKER_PYTHON and command in ("featurize", "pipeline", "dedupe"):
         from qdup_spark.stages.featurize import fetch_resources
@@ -144,8 +159,7 @@ def _remote_driver_conf(conf: dict[str, str], command: str, config: Config) -> d
     if conf.get(PYTHON) == WORKER_PYTHON and "graphframes" not in f"{conf.values()}":
         jars = [Path(jar).absolute() for jar in config.spark.graphframes_jars] or maven_graphframes(conf)
         additions |= extended(conf, "spark.jars", (jar.as_uri() for jar in jars))
-    prefix = "spark.yarn.appMasterEnv" if conf[MASTER] == "yarn" else "spark.kubernetes.driverEnv"
-    added = {f"{prefix}.{name}": value for name, value in variables.items() if f"{prefix}.{name}" not in conf}
+    added = {f"{prefix}.{name}": value for name, value in variables.items()}
     return additions | added | {"spark.redaction.regex": conf.get("spark.redaction.regex", SPARK_PATTERN)}
 
 

@@ -17,11 +17,12 @@ from qdup_spark.features.batch import Embeddings
 from qdup_spark.features.sentence import embed
 from qdup_spark.featurizing.questions import HASH, TEXT
 from qdup_spark.featurizing.shipped import ShippedFeaturizer
-from qdup_spark.io.frames import PLAIN_PARQUET, read_path, write_parquet
+from qdup_spark.io.frames import PLAIN_PARQUET, write_parquet
 from qdup_spark.progress import log
 from qdup_spark.resources import cache_root
 from qdup_spark.schema import HASH1, HASH2
 from qdup_spark.spark import is_local, materialize, task_count
+from qdup_spark.spark.paths import read_path
 from qdup_spark.storage import Location, Remote, output_path, published, publishing
 from qdup_spark.text.encoder import ENCODER
 

@@ -8,13 +8,14 @@ from pyspark.sql import functions as F
 from qdup_spark.errors import UserError
 from qdup_spark.features.definition import Definition
 from qdup_spark.featurizing.embeddings import SCHEMA, write_embeddings
-from qdup_spark.io.frames import PLAIN_PARQUET, quoted, read_path, write_parquet
+from qdup_spark.io.frames import PLAIN_PARQUET, quoted, write_parquet
 from qdup_spark.io.pairs import InputInfo, Pairs
 from qdup_spark.manifest import Manifest
 from qdup_spark.resources import Resources, cache_root
 from qdup_spark.schema import COMPONENT, LABEL, SOURCE, SOURCE_ROW, TRUNCATED
 from qdup_spark.spark import materialize
 from qdup_spark.spark.frames import draw
+from qdup_spark.spark.paths import read_path
 from qdup_spark.storage import Location, local_copy, published, publishing, temporary_folder
 
 KIND = "features"

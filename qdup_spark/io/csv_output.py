@@ -40,7 +40,8 @@ def ordered_batches(
     from pyspark.sql import functions as F
     from pyspark.sql.types import DoubleType, FloatType, IntegralType
 
-    from qdup_spark.io.frames import as_text, read_path, write_parquet
+    from qdup_spark.io.frames import as_text, write_parquet
+    from qdup_spark.spark.paths import read_path
 
     names = frame.columns
     frame = frame.toDF(*(f"c{index}" for index in range(len(names))))

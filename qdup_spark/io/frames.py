@@ -1,7 +1,5 @@
 """Hands staged tables, paths and users' column names to Spark."""
 
-import re
-from functools import reduce
 from itertools import accumulate
 from pathlib import Path
 
@@ -9,10 +7,10 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, BinaryType, DataType, MapType, StructType
 
-from qdup_spark.errors import UserError
 from qdup_spark.io.staging import StagedTable, stored_column
 from qdup_spark.schema import SOURCE_ROW
-from qdup_spark.spark import is_local, task_slots
+from qdup_spark.spark import is_local
+from qdup_spark.spark.paths import SHARED_PLACES, read_path, require_shared, write_path
 from qdup_spark.storage import Location, scratch_beside
 
 PLAIN_PARQUET = {"parquet.enable.dictionary": "false", "parquet.block.size": str(32 << 20)}
@@ -35,38 +33,17 @@ def as_text(value: Column, kind: DataType) -> Column:
     return F.hex(value) if isinstance(kind, BinaryType) else value.cast("string")
 
 
-def write_path(path: Location) -> str:
-    """A path for Spark to write to, whatever its default file system is."""
-    return f"file://{path.absolute()}" if isinstance(path, Path) else str(path)
-
-
-def read_path(path: Location) -> str:
-    """A path for Spark to read, which would otherwise take `[1]` or `{a}` as a pattern."""
-    return re.sub(r"([\\\[\]{}*?])", r"\\\1", write_path(path))
-
-
 def write_parquet(frame: DataFrame, folder: Location, **options: str) -> None:
     """Adds the rows to a folder, which need not exist."""
+    # Executors that do not share a folder write to their own disks, and Spark calls that a success with no rows.
     if isinstance(folder, Path) and not is_local(frame.sparkSession):
-        _require_shared(frame.sparkSession, folder)
+        visible = next(place for place in (folder, *folder.parents) if "/.qdup-" not in str(place))
+        refusal = (
+            f"The executors do not share the driver's folder {visible}, so they cannot write there. {SHARED_PLACES}"
+        )
+        with scratch_beside(folder) as scratch:
+            require_shared(frame.sparkSession, scratch, refusal)
     frame.write.options(**options).parquet(write_path(folder), mode="append")
-
-
-def _require_shared(spark: SparkSession, folder: Path) -> None:
-    """Executors that do not share a folder write to their own disks, and Spark calls that a success with no rows."""
-    with scratch_beside(folder) as scratch:
-        (scratch / "probe").write_text("shared")
-        probes = [spark.read.text(read_path(scratch / "probe"))] * min(max(4, task_slots(spark)), 64)
-        try:
-            reduce(lambda united, probe: united.union(probe), probes).collect()
-        except Exception as error:  # Its class differs between Spark's versions.
-            if not re.search("FileNotFound|FILE_NOT_EXIST", str(error)):
-                raise
-            visible = next(place for place in (folder, *folder.parents) if "/.qdup-" not in str(place))
-            raise UserError(
-                f"The executors do not share the driver's folder {visible}, so they cannot write there. "
-                "Use an s3a:// or hdfs:// address, or a disk that every worker mounts."
-            ) from None
 
 
 def read_staged(spark: SparkSession, table: StagedTable) -> DataFrame:

@@ -17,10 +17,11 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, MapType, StructType
 
-from qdup_spark.io.frames import PLAIN_PARQUET, column, read_path, write_parquet
+from qdup_spark.io.frames import PLAIN_PARQUET, column, write_parquet
 from qdup_spark.progress import log
 from qdup_spark.spark import materialize
 from qdup_spark.spark.frames import fingerprint
+from qdup_spark.spark.paths import read_path
 from qdup_spark.storage import Location, finished, output_path, publishing, remove, scratch_beside
 from qdup_spark.storage.scratch import LAST_USED, is_alone, stages_beside
 

@@ -2,17 +2,18 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import psutil
 import pyspark
-from pyspark import SparkConf, SparkContext
+from pyspark import SparkContext
 from pyspark.errors import PySparkRuntimeError
 from pyspark.find_spark_home import _find_spark_home
 from pyspark.java_gateway import launch_gateway
@@ -70,9 +71,9 @@ def spark_home() -> Path:
     return Path(_find_spark_home())  # type: ignore[no-untyped-call]
 
 
-def start_jvm(conf: Mapping[str, str], verbose: bool) -> None:
+def start_jvm(flags: Sequence[str], verbose: bool) -> None:
     """Starts the JVM, which ends with this process."""
-    SparkContext._ensure_initialized(gateway=_launch(conf, verbose))
+    SparkContext._ensure_initialized(gateway=_launch(flags, verbose))
 
 
 @contextmanager
@@ -81,7 +82,7 @@ def borrowed_jvm() -> Iterator[Any]:
     if SparkContext._jvm is not None:
         yield SparkContext._jvm
         return
-    gateway = _launch({"spark.master": "local", "spark.submit.deployMode": "client"}, verbose=False)
+    gateway = _launch(["--conf", "spark.master=local", "--conf", "spark.submit.deployMode=client"], verbose=False)
     try:
         yield gateway.jvm
     finally:
@@ -89,17 +90,30 @@ def borrowed_jvm() -> Iterator[Any]:
         gateway.proc.communicate()  # It ends when its input does.
 
 
-def _launch(conf: Mapping[str, str], verbose: bool) -> Any:
+def _launch(flags: Sequence[str], verbose: bool) -> Any:
     """Unless verbose, the JVM's output goes to a nameless temporary file."""
     check_java()
-    launch_conf = SparkConf(loadDefaults=False).setAll(list(conf.items()))
-    with tempfile.TemporaryFile("a+", errors="replace") as log:
+    with tempfile.TemporaryFile("a+", errors="replace") as log, _submitting_with(flags):
         target = redacting_pipe() if verbose else log.fileno()
         try:
-            return launch_gateway(launch_conf, {"stdout": target, "stderr": target})  # type: ignore[no-untyped-call]
+            return launch_gateway(None, {"stdout": target, "stderr": target})  # type: ignore[no-untyped-call]
         except PySparkRuntimeError:
             log.seek(0)
             lines = [line for line in log.read().splitlines() if not line.startswith(("\t", "WARNING"))]
             cause = " ".join(lines[-3:]) or "see its log above."
             message = f"Spark did not start: {cause} Check the settings spark.master and spark.conf."
             raise error_kind(cause)(message) from None
+
+
+@contextmanager
+def _submitting_with(flags: Sequence[str]) -> Iterator[None]:
+    """PySpark takes flags other than `--conf` only from this variable."""
+    name = "PYSPARK_SUBMIT_ARGS"
+    earlier = os.environ.get(name)
+    os.environ[name] = f"{shlex.join(flags)} {earlier or 'pyspark-shell'}"
+    try:
+        yield
+    finally:
+        del os.environ[name]
+        if earlier is not None:
+            os.environ[name] = earlier

@@ -8,10 +8,14 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from pyspark import SparkConf, SparkContext
+
 from qdup_spark.errors import Unavailable, UserError
+from qdup_spark.redaction import SPARK_PATTERN
 from qdup_spark.spark.environment import WORKER_PYTHON, environment_archives
 from qdup_spark.spark.jars import s3a_jars
 from qdup_spark.spark.java import spark_home
+from qdup_spark.storage import temporary_folder
 
 MASTER, DEPLOY_MODE, PYTHON = "spark.master", "spark.submit.deployMode", "spark.pyspark.python"
 ALL_CORES = "local[*]"
@@ -24,8 +28,35 @@ def read_properties(path: Path) -> dict[str, str]:
 
 
 def installed_defaults() -> dict[str, str]:
-    path = Path(os.environ.get("SPARK_CONF_DIR") or spark_home() / "conf", "spark-defaults.conf")
-    return read_properties(path) if path.is_file() else {}
+    return read_properties(path) if (path := _installed_file()).is_file() else {}
+
+
+def _installed_file() -> Path:
+    return Path(os.environ.get("SPARK_CONF_DIR") or spark_home() / "conf", "spark-defaults.conf")
+
+
+def conf_flags(conf: Mapping[str, str], properties: Path | None = None) -> list[str]:
+    """The settings as flags of spark-submit, on top of a properties file or else the installation's.
+
+    Any user of the machine can read a command line, so whatever may be a secret goes into a private file.
+    """
+    private = {key: value for key, value in conf.items() if _may_be_secret(key, value)}
+    flags = [word for key, value in conf.items() if key not in private for word in ("--conf", f"{key}={value}")]
+    if private:
+        base = properties or _installed_file()  # Spark reads only one file, whose last line for a key counts.
+        lines = ("=".join(map(_escaped, entry)) for entry in private.items())
+        properties = temporary_folder() / "spark.conf"
+        properties.write_bytes((base.read_bytes() if base.is_file() else b"") + "\n".join(["\n", *lines, ""]).encode())
+    return [*flags, "--properties-file", str(properties)] if properties else flags
+
+
+def _may_be_secret(key: str, value: str) -> bool:
+    is_named_so = value != SPARK_PATTERN and re.search(SPARK_PATTERN, f"{key}={value}") is not None
+    return is_named_so or key.startswith("spark.hadoop.fs.")
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\\s:=]", lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def runs_locally(conf: Mapping[str, str]) -> bool:
@@ -68,3 +99,12 @@ def check_master(master: str) -> None:
             with suppress(OSError), socket.create_connection((host.strip("[]"), int(port)), timeout=10):
                 return
         raise Unavailable(f"No Spark master answers at {master}. Check the address, and that it is running.")
+
+
+def driver_is_on_cluster() -> bool:
+    """Whether this process was submitted with `--deploy-mode cluster`, which a pod starts again as a client."""
+    if "PYSPARK_GATEWAY_PORT" not in os.environ:
+        return False
+    SparkContext._ensure_initialized()
+    conf = SparkConf()
+    return conf.get(DEPLOY_MODE, "") == "cluster" or conf.get("spark.kubernetes.submitInDriver", "") == "true"

@@ -4,7 +4,7 @@ import re
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from py4j.protocol import Py4JError, Py4JJavaError
@@ -14,13 +14,17 @@ from qdup_spark.config.spark import SparkSettings
 from qdup_spark.errors import Unavailable, UserError
 from qdup_spark.progress import Stopwatch
 from qdup_spark.spark.cluster import task_slots
-from qdup_spark.storage import Location, locate, scratch_beside
+from qdup_spark.spark.paths import LEAST_PROBES, require_shared, write_path
+from qdup_spark.storage import locate, scratch_beside
 
 _NO_EXECUTORS = (
     "The cluster gave the job {what} for {seconds} s. Check that its workers are up and have room for "
     "spark.executor.memory and spark.executor.cores, or raise the setting spark.wait_seconds."
 )
-_LEAST_PROBES = 4
+_UNSHARED = (
+    "The executors do not share the folder {folder}. Set spark.checkpoint_dir, which is otherwise beside the output, "
+    "to an s3a:// or hdfs:// folder, or to a disk that every worker mounts."
+)
 _SET_UP_FAULT = re.compile(r"(?:FileNotFound|AccessDenied|ModuleNotFound|Cannot run program|PYTHON_VERSION_MISMATCH).*")
 
 
@@ -55,15 +59,13 @@ def ready_cluster(spark: SparkSession, settings: SparkSettings) -> Iterator[None
         scratch = None
         if settings.checkpoint_dir:
             scratch = stack.enter_context(scratch_beside(locate(settings.checkpoint_dir) / "checkpoints"))
-            spark.sparkContext.setCheckpointDir(_uri(scratch))
+            spark.sparkContext.setCheckpointDir(write_path(scratch))
         stack.callback(_cancel_jobs, spark)  # Otherwise their tasks would write on, into the removed folder.
         with Stopwatch().stage("start the executors"):
-            _probe(spark, scratch, settings)
+            _require_package(spark)
+            if scratch:
+                require_shared(spark, scratch, _UNSHARED.format(folder=settings.checkpoint_dir))
         yield
-
-
-def _uri(place: Location) -> str:
-    return str(place) if "://" in str(place) else f"file://{place}"
 
 
 def _cancel_jobs(spark: SparkSession) -> None:
@@ -71,31 +73,18 @@ def _cancel_jobs(spark: SparkSession) -> None:
         spark.sparkContext.cancelAllJobs()
 
 
-def _probe(spark: SparkSession, scratch: Location | None, settings: SparkSettings) -> None:
-    context, package = spark.sparkContext, __name__
-
-    def run(what: str, job: Callable[[int], object]) -> None:
-        try:
-            job(max(_LEAST_PROBES, task_slots(spark)))
-        except Py4JJavaError as error:
-            reason = str(error.java_exception.getMessage())
-            if cause := _SET_UP_FAULT.search(reason):
-                raise UserError(f"{what} ({cause[0][:200]})") from None
-            raise
-
-    run(
-        "The executors cannot run qdup-spark. Install it for the Python in spark.pyspark.python or PYSPARK_PYTHON, "
-        "or unset both and start the job with spark-submit.sh, which sends them one.",
-        lambda tasks: context.parallelize(range(tasks), tasks).map(lambda _: __import__(package).__name__).count(),
-    )
-    if scratch:
-        (scratch / "probe").write_text("shared")
-        lines = context.textFile(re.sub(r"([\\\[\]{}*?,])", r"\\\1", _uri(scratch / "probe")), 1)
-        run(
-            f"The executors do not share the folder {settings.checkpoint_dir}. Set spark.checkpoint_dir, which is "
-            "otherwise beside the output, to an s3a:// or hdfs:// folder, or to a disk that every worker mounts.",
-            lambda tasks: context.union([lines] * tasks).count(),
-        )
+def _require_package(spark: SparkSession) -> None:
+    tasks, package = max(LEAST_PROBES, task_slots(spark)), __name__
+    try:
+        spark.sparkContext.parallelize(range(tasks), tasks).map(lambda _: __import__(package).__name__).count()
+    except Py4JJavaError as error:
+        if cause := _SET_UP_FAULT.search(str(error.java_exception.getMessage())):
+            raise UserError(
+                "The executors cannot run qdup-spark. Install it for the Python in spark.pyspark.python or "
+                "PYSPARK_PYTHON, or unset both and start the job with spark-submit.sh, which sends them one. "
+                f"({cause[0][:200]})"
+            ) from None
+        raise
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from qdup_spark.redaction import SPARK_PATTERN, remember_secrets
 from qdup_spark.spark import java
 from qdup_spark.spark.cluster import is_local, task_slots
 from qdup_spark.spark.jars import GRAPHFRAMES_JARS_KEY
-from qdup_spark.spark.launch import ALL_CORES, PYTHON, installed_defaults, launch_additions, runs_locally
+from qdup_spark.spark.launch import ALL_CORES, PYTHON, conf_flags, installed_defaults, launch_additions, runs_locally
 from qdup_spark.spark.readiness import accepted_within, ready_cluster
 
 _THREAD_POOLS = (
@@ -96,7 +96,7 @@ def apply_settings(spark: SparkSession, settings: SparkSettings) -> None:
 def _start(settings: SparkSettings, verbose: bool, warehouse: Path) -> SparkSession:
     chosen = settings.spark_conf()
     if SparkContext._gateway is None and "PYSPARK_GATEWAY_PORT" not in os.environ:
-        java.start_jvm(_launch_conf(chosen, bool(settings.s3a)), verbose)
+        java.start_jvm(conf_flags(_launch_conf(chosen, bool(settings.s3a))), verbose)
     SparkContext._ensure_initialized()
     jvm: Any = SparkContext._jvm
     version = jvm.System.getProperty("java.specification.version").removeprefix("1.")
@@ -142,8 +142,7 @@ def _launch_conf(chosen: dict[str, str], s3a: bool) -> dict[str, str]:
     return {
         "spark.driver.memory": f"{java.heap_megabytes(os.cpu_count() or 1)}m",
         "spark.driver.defaultJavaOptions": java.JVM_FLAGS,
-        # Hadoop's keys are set in the running JVM, since any user of the machine can read a command line.
-        **{key: value for key, value in chosen.items() if not key.startswith("spark.hadoop.fs.")},
+        **chosen,
         **launch_additions(conf, s3a),
     }
 

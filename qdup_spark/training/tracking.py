@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pyspark import SparkContext
-
 from qdup_spark.config.training import TrackingSettings
 from qdup_spark.errors import Unavailable, UserError
 from qdup_spark.featurizing.table import FeatureTable
@@ -19,6 +17,7 @@ from qdup_spark.serving.mlflow_store import reaching_store, require_shared_store
 from qdup_spark.serving.model import RESOURCES
 from qdup_spark.serving.parts import GRAPH, TEXT
 from qdup_spark.spark.frames import fingerprint
+from qdup_spark.spark.launch import driver_is_on_cluster
 from qdup_spark.storage import put, temporary_folder
 from qdup_spark.storage.locations import link_or_copy
 from qdup_spark.storage.owners import Owner, new_token
@@ -37,8 +36,7 @@ class Tracker:
         self.settings, self._runs = settings, dict[str, Run]()
         with reaching_store():
             self.client = tracking_client()
-        context = SparkContext._active_spark_context
-        if context and context.getConf().get("spark.submit.deployMode") == "cluster":
+        if driver_is_on_cluster():
             require_shared_store(self.client.tracking_uri)
         key = (self.client.tracking_uri, settings.experiment)
         try:

@@ -7,7 +7,7 @@ import pytest
 
 from qdup_spark.errors import UserError
 from qdup_spark.io.csv_output import check_csv_output, write_csv, write_pandas_csv
-from qdup_spark.io.frames import write_path
+from qdup_spark.spark.paths import write_path
 from qdup_spark.storage import publishing, scratch_beside
 
 

@@ -29,7 +29,9 @@ def describe(spark):
     listening = [link.laddr.ip for link in jvm.net_connections() if link.status == psutil.CONN_LISTEN]
     return {
         "conf": {row.key: row.value for row in spark.sql("SET").collect()},
+        "password": spark.conf.get("spark.my.password", None),
         "worker": spark.sparkContext.parallelize([0], 1).map(worker).first(),
+        "command": " ".join(jvm.cmdline()),
         "listening": sorted({address.removeprefix("::ffff:") for address in listening}),
     }
 

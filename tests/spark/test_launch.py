@@ -16,6 +16,7 @@ from tests.cluster.servers import free_ports
 
 ROOT = Path(__file__).parents[2]
 PROBE = str(Path(__file__).with_name("probe_job.py"))
+PASSWORD = "hunter2 a\\b=c"
 
 
 @pytest.fixture
@@ -38,13 +39,15 @@ def report(process):
 
 def assert_private_and_tidy(seen, folder):
     assert seen["listening"] == ["127.0.0.1"]
+    assert seen["password"] == PASSWORD and "hunter2" not in seen["command"]
     assert Path(seen["worker"][0]).parent == Path(sys.executable).parent
     assert seen["worker"][1] == "1"
     assert not list(folder.iterdir())
 
 
 def test_python_starts_a_silent_local_spark(start, tmp_path):
-    seen, log = report(start(sys.executable, PROBE, "describe", "spark.master=local[1]", "spark.conf=spark.mine=1"))
+    conf = f"spark.conf=spark.mine=1,spark.my.password={PASSWORD}"
+    seen, log = report(start(sys.executable, PROBE, "describe", "spark.master=local[1]", conf))
     assert log == ""
     assert (seen["conf"]["spark.master"], seen["conf"]["spark.mine"]) == ("local[1]", "1")
     assert_private_and_tidy(seen, tmp_path)
@@ -52,6 +55,7 @@ def test_python_starts_a_silent_local_spark(start, tmp_path):
 
 def test_flags_override_conf_and_settings(start, tmp_path):
     flags = ["--master", "local[1]", "--driver-memory", "900m", "--conf", "spark.sql.shuffle.partitions=7"]
+    flags += ["--conf", f"spark.my.password={PASSWORD}"]
     settings = ["spark.master=local[2]", "spark.conf=spark.sql.shuffle.partitions=9"]
     seen, log = report(start(ROOT / "spark-submit.sh", *flags, PROBE, "describe", *settings))
     assert " INFO " not in log

@@ -1,6 +1,7 @@
 """The line that spark-submit.sh hands to Spark."""
 
 import os
+import stat
 import subprocess
 import tarfile
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 
 from qdup_spark.cli.submit import submit_arguments
 from qdup_spark.errors import UserError
+from qdup_spark.spark.launch import read_properties
 from tests.cluster.servers import sandbox
 
 ROOT = Path(__file__).parents[2]
@@ -50,6 +52,25 @@ def test_the_installations_master_counts_and_its_keys_stay_off_the_command_line(
     assert "abc" not in conf.values()
 
 
+@pytest.mark.parametrize("has_own_file", [False, True])
+def test_secrets_go_into_a_private_file_on_top_of_the_usual_one(tmp_path, has_own_file):
+    (profiles := tmp_path / "conf").mkdir()
+    (profiles / "local.conf").write_text("spark.ssl.keyPassword hunter2\nspark.open 1")
+    (profiles / "spark-defaults.conf").write_text("spark.store jdbc://me:hunter/2@db")
+    (base := tmp_path / ("own.conf" if has_own_file else "spark-defaults.conf")).write_text("spark.base 1")
+    flags = ["--properties-file", str(base)] if has_own_file else []
+    words = submit_arguments(profiles, [*flags, "--conf", "spark.hadoop.fs.odd=hunter\\2", *TRAIN])
+    assert "hunter" not in " ".join(words) and "spark.open=1" in words
+    file = Path(words[words.index("--properties-file") + 1])
+    assert words.count("--properties-file") == 1 and stat.S_IMODE(file.parent.stat().st_mode) == 0o700
+    assert {key: value.encode().decode("unicode_escape") for key, value in read_properties(file).items()} == {
+        "spark.base": "1",
+        "spark.store": "jdbc://me:hunter/2@db",
+        "spark.ssl.keyPassword": "hunter2",
+        "spark.hadoop.fs.odd": "hunter\\2",
+    }
+
+
 @pytest.mark.full
 def test_s3_brings_its_jars_beside_the_users_own():
     conf, _ = launch("--master", "yarn", "--jars", "mine.jar", *TRAIN[:-1], "s3a://bucket/model")
@@ -63,6 +84,22 @@ def test_a_driver_on_the_cluster_may_not_keep_its_runs_to_itself(monkeypatch, st
     monkeypatch.setenv("MLFLOW_TRACKING_URI", store)
     with pytest.raises(UserError, match="Set MLFLOW_TRACKING_URI"):
         launch(*ON_YARN, *TRAIN)
+
+
+@pytest.mark.parametrize("options", [["--output", "table"], ["--output", "/mnt/table", "--bad-rows", "bad.csv"]])
+def test_a_driver_on_the_cluster_may_not_write_into_its_container(options):
+    job = [*ON_YARN, "jobs/featurize.py", "--input", "hdfs://host/pairs.csv"]
+    with pytest.raises(UserError, match=f"{options[-1]} would be deleted"):
+        launch(*job, *options)
+    assert launch(*job, "--output", "/mnt/table")[1][-1] == "/mnt/table"
+
+
+def test_a_driver_on_the_cluster_is_sent_no_password(monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "https://me:hunter2@tracking.invalid")
+    with pytest.raises(UserError, match="MLFLOW_TRACKING_URI holds a password"):
+        launch(*ON_YARN, *TRAIN)
+    own = ["--conf", "spark.yarn.appMasterEnv.MLFLOW_TRACKING_URI=https://tracking.invalid"]
+    assert "hunter2" not in str(launch(*ON_YARN, *own, *TRAIN))
 
 
 def test_a_driver_on_the_cluster_gets_the_settings_and_the_store(monkeypatch):
@@ -79,7 +116,7 @@ def test_what_is_sent_is_enough_for_a_driver(monkeypatch, tmp_path):
     monkeypatch.delenv("PYSPARK_PYTHON")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "https://tracking.invalid")
     (settings := tmp_path / "nightly.yaml").write_text("model: {kind: logistic}\ntracking: {experiment: travelled}")
-    job = [ROOT / "jobs" / "pipeline.py", "--train", "pairs.csv", "--output", "run", "--config", settings]
+    job = [ROOT / "jobs" / "pipeline.py", "--train", "pairs.csv", "--output", "/worker/run", "--config", settings]
     conf, (script, *options) = launch(*ON_YARN, *job)
 
     (container := tmp_path / "container").mkdir()
