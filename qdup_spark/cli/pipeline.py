@@ -13,6 +13,7 @@ from qdup_spark.serving import model
 from qdup_spark.spark import spark_session
 from qdup_spark.stages.featurize import reserved_names
 from qdup_spark.stages.pipeline import FEATURES, MODEL, PREDICTIONS, featurizing_only_what_trains, run_pipeline
+from qdup_spark.stages.train import registered, tracked
 from qdup_spark.storage import check_output, locate, scratch_beside
 from qdup_spark.training.procedure import check_labels
 from qdup_spark.training.selection import check_selection
@@ -27,17 +28,18 @@ def run(args: Namespace, config: Config) -> Summary:
     with scratch_beside(output / FEATURES) as scratch:
         staged = stage_inputs(args.train, config.input, scratch, unlabelled=tests)
         check_labels(sum(item.labels.labelled for item in staged), sum(item.labels.duplicates for item in staged))
-        with spark_session(config.spark, args.verbose) as spark:
+        with tracked(config) as tracking, spark_session(config.spark, args.verbose) as spark:
             pairs = read_pairs(spark, staged, args.sample, config.seed, reserved_names(config))
             print_inputs(pairs.inputs, config)
-            result = run_pipeline(pairs, [item.name for item in staged[len(args.train) :]], config, output)
+            result = run_pipeline(tracking, pairs, [item.name for item in staged[len(args.train) :]], config, output)
             written = write_predictions(result.scored.pairs, output / PREDICTIONS, scratch)
+            trained = registered(result.trained, result.table, config, output / MODEL)
             summary: Summary = {
                 "output": args.output,
                 "features": report_features(result.table.manifest, str(output / FEATURES)),
-                "model": report_training(result.trained, str(output / MODEL)),
+                "model": report_training(trained, str(output / MODEL)),
                 "predictions": report_predictions(
-                    written, result.scored, result.trained.model, config, str(output / PREDICTIONS)
+                    written, result.scored, trained.model, config, str(output / PREDICTIONS)
                 ),
             }
     if not tests:

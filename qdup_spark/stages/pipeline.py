@@ -16,15 +16,12 @@ from qdup_spark.schema import SOURCE
 from qdup_spark.serving.model import KIND as MODEL_KIND
 from qdup_spark.stages.featurize import TablePlan, compute_table, plan_table, reserved_names
 from qdup_spark.stages.score import Scored, score_pairs
-from qdup_spark.stages.train import TrainResult
-from qdup_spark.stages.train import train as train_model
+from qdup_spark.stages.train import OpenRun, TrainResult, registered, tracked, train_in
 from qdup_spark.storage import Location, check_output, finished, locate, publishing, put
 from qdup_spark.storage.versions import MARKER
-from qdup_spark.training.champion import Registry
 from qdup_spark.training.learners.trees import check_workers
 from qdup_spark.training.procedure import check_inputs
 from qdup_spark.training.selection import CONTEXT_FAMILIES, check_selection
-from qdup_spark.training.tracking import Tracker
 
 FEATURES, MODEL, PREDICTIONS = "features", "model", "predictions.csv"
 
@@ -52,7 +49,10 @@ def pipeline(
     config = featurizing_only_what_trains(config or Config())
     tests = {} if test is None else {"test": test}
     pairs = as_pairs({"train": train, **tests}, config.input, sample, config.seed, reserved_names(config), tests)
-    return run_pipeline(pairs, tests, config, None if output is None else locate(output))
+    place = None if output is None else locate(output)
+    with tracked(config) as run:
+        result = run_pipeline(run, pairs, tests, config, place)
+        return replace(result, trained=registered(result.trained, result.table, config, place and place / MODEL))
 
 
 def featurizing_only_what_trains(config: Config) -> Config:
@@ -62,13 +62,13 @@ def featurizing_only_what_trains(config: Config) -> Config:
     return config.model_copy(update={"families": tuple(dict.fromkeys(chosen))}) if config.model.families else config
 
 
-def run_pipeline(pairs: Pairs, tests: Collection[str], config: Config, output: Location | None) -> PipelineResult:
+def run_pipeline(
+    run: OpenRun, pairs: Pairs, tests: Collection[str], config: Config, output: Location | None
+) -> PipelineResult:
+    """Registers nothing, as the caller may have more to write."""
     check_inputs(pairs.inputs)
     check_selection(config)
     check_workers(pairs.rows.sparkSession, config)
-    Tracker(config.tracking)
-    if config.tracking.register_as:
-        Registry(config.tracking.register_as)
     watch = Stopwatch()
     if output:
         check_output(output / FEATURES, KIND)
@@ -76,7 +76,7 @@ def run_pipeline(pairs: Pairs, tests: Collection[str], config: Config, output: L
     with resumable(output and output / FEATURES) as stages:
         plan = plan_table(pairs, config, None, watch, output and output / FEATURES)
         table, unpublished = _kept_table(plan, stages, watch)
-        trained = train_model(table, config, output and output / MODEL)
+        trained = train_in(run, table, config, output and output / MODEL)
         if output and unpublished:  # Only now, so that failed training leaves an earlier run as it was.
             with watch.stage("publish"):
                 _publish(table, unpublished, output / FEATURES, plan.key)

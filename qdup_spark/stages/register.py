@@ -24,11 +24,12 @@ from qdup_spark.training.splits import KEY, pair_key
 
 
 def register(
-    registry: Registry, trained: Trained, table: FeatureTable, config: Config, output: str | Location | None
+    name: str, trained: Trained, table: FeatureTable, config: Config, output: str | Location | None
 ) -> Registration:
     """`output` is the model's folder, beside which a cluster keeps embeddings."""
     if trained.run_id is None:
         raise Unavailable("The model is saved, but not registered, as it could not be logged. Run the command again.")
+    registry = Registry(name)
     model, version = trained.model, registry.version_of(trained.model, trained.run_id)
     while True:
         champion = registry.champion()

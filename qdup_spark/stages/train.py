@@ -1,7 +1,10 @@
 """Trains a model, saves it with its report, and logs the run."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from qdup_spark.config import Config
 from qdup_spark.featurizing.table import FeatureTable
@@ -19,7 +22,8 @@ from qdup_spark.training.procedure import Trained, fit_model
 from qdup_spark.training.record import UNQUOTED_REPORT, read_record, write_record
 from qdup_spark.training.tracking import REPORT, Tracker
 
-_NOT_TRAINING = {"input", "score", "spark", "tracking"}
+_NOT_TRAINING = {"input", "score", "spark", "tracking", "corpus", "dedupe"}
+_RERANKER_READS = {"neighbours", "score_above", "shard_rows", "task_pairs"}
 
 
 @dataclass(frozen=True)
@@ -28,51 +32,81 @@ class TrainResult(Trained):
     """With `tracking.register_as`."""
 
 
+class OpenRun(NamedTuple):
+    tracker: Tracker
+    id: str
+
+
 def train(table: FeatureTable, config: Config | None = None, output: str | Location | None = None) -> TrainResult:
     """Fits the text part and, where the table has the graph family, the graph part. The run goes to MLflow.
 
     A model at `output` that came from the same rows and settings is logged as it is. Its held-out rows then hold only
     keys, labels and predictions.
     """
-    config, watch = config or Config(), Stopwatch()
+    config = config or Config()
     if output is not None:
         check_output(output, KIND)
-    tracker, name = Tracker(config.tracking), config.tracking.register_as
-    registry = Registry(name) if name else None
+    with tracked(config) as run:
+        return registered(train_in(run, table, config, output), table, config, output)
+
+
+@contextmanager
+def tracked(config: Config) -> Iterator[OpenRun]:
+    """An MLflow run, which has failed if the block does."""
+    tracker = Tracker(config.tracking)
+    if config.tracking.register_as:
+        Registry(config.tracking.register_as)
+    with tracker.run(config.tracking.run_name) as run_id:
+        yield OpenRun(tracker, run_id)
+
+
+def train_in(run: OpenRun, table: FeatureTable, config: Config, output: str | Location | None) -> TrainResult:
+    watch = Stopwatch()
     # A copy of this run's own, since another run may replace the output. In the cache, so that resources are links.
     folder = temporary_folder(cache_root())
-    with tracker.run(config.tracking.run_name) as run:
-        key = "" if output is None else _key(table, config)
-        if output is not None and (kept := finished(output, key)):
-            log.info("Reusing the model in %s, whose rows and settings are unchanged.", output)
-            put(kept, folder)
-            evaluation, seconds = read_record(folder)
-            trained = Trained(Model.load(folder), evaluation, None)
-        else:
-            trained, seconds = fit_model(table, config, watch), watch.seconds
-            with watch.stage("report and save"):
-                _write(folder, trained, table, config, seconds)
-                if output is not None:
-                    with publishing(output, KIND, key) as draft:
-                        put(folder, draft)
-            # The saved copy outlives the Spark session, which holds the fitted resources.
-            trained = replace(trained, model=Model.load(folder))
+    key = "" if output is None else _key(table, config)
+    if output is not None and (kept := finished(output, key)):
+        log.info("Reusing the model in %s, whose rows and settings are unchanged.", output)
+        put(kept, folder)
+        evaluation, seconds = read_record(folder)
+        trained = Trained(Model.load(folder), evaluation, None)
+    else:
+        trained, seconds = fit_model(table, config, watch), watch.seconds
+        with watch.stage("report and save"):
+            _write(folder, trained, table, config, seconds)
+            if output is not None:
+                with publishing(output, KIND, key) as draft:
+                    put(folder, draft)
+        # The saved copy outlives the Spark session, which holds the fitted resources.
+        trained = replace(trained, model=Model.load(folder))
 
-        def report(quote_questions: bool) -> str:
-            return (folder / (REPORT if quote_questions else UNQUOTED_REPORT)).read_text("utf-8")
+    def report(quote_questions: bool) -> str:
+        return (folder / (REPORT if quote_questions else UNQUOTED_REPORT)).read_text("utf-8")
 
-        with watch.stage("log to MLflow"):
-            is_logged = tracker.log_training(run, table, trained, seconds, folder, report)
-        result = TrainResult(trained.model, trained.evaluation, trained.data, run if is_logged else None)
-        if registry is None:
-            return result
-        with watch.stage("register"):
-            return replace(result, registration=register(registry, result, table, config, output))
+    with watch.stage("log to MLflow"):
+        is_logged = run.tracker.log_training(run.id, table, trained, seconds, folder, report)
+    return TrainResult(trained.model, trained.evaluation, trained.data, run.id if is_logged else None)
+
+
+def registered(trained: TrainResult, table: FeatureTable, config: Config, output: str | Location | None) -> TrainResult:
+    """A job's last step, since it cannot do without MLflow, and only a job that succeeds should move the alias."""
+    if not (name := config.tracking.register_as):
+        return trained
+    with Stopwatch().stage("register"):
+        return replace(trained, registration=register(name, trained, table, config, output))
 
 
 def _key(table: FeatureTable, config: Config) -> str:
-    settings = config.model_dump(mode="json", exclude=_NOT_TRAINING)
-    return stage_key(content_of(table.rows), table.manifest.inputs, table.manifest.definition, settings)
+    manifest = table.manifest
+    return stage_key(content_of(table.rows), manifest.inputs, manifest.definition, settings_that_train(config))
+
+
+def settings_that_train(config: Config) -> dict[str, object]:
+    return config.model_dump(mode="json", exclude=_NOT_TRAINING) | {
+        "dedupe": config.dedupe.model_dump(include=_RERANKER_READS),
+        # Families that were asked for narrow a table. The same ones by default do not.
+        "families": config.families if "families" in config.model_fields_set else None,
+    }
 
 
 def _write(folder: Path, trained: Trained, table: FeatureTable, config: Config, seconds: dict[str, float]) -> None:

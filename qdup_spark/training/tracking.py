@@ -27,7 +27,6 @@ from qdup_spark.training.runs import PARENT, Run, keep_for_later, now, send_kept
 REPORT = "report.html"
 _OWNER, _HEARTBEAT, _ERROR = "qdup.owner", "qdup.heartbeat", "qdup.error"
 _HEARTBEAT_SECONDS, _SILENT_SECONDS = 60, 900
-_experiments: dict[tuple[str, str], str] = {}
 
 
 class Tracker:
@@ -38,15 +37,9 @@ class Tracker:
             self.client = tracking_client()
         if driver_is_on_cluster():
             require_shared_store(self.client.tracking_uri)
-        key = (self.client.tracking_uri, settings.experiment)
-        try:
-            self.experiment = _experiments[key] = self._find_experiment()
-            send_kept_runs(self.client)
-            self._close_dead_runs()
-        except Unavailable:
-            if key not in _experiments:
-                raise
-            self.experiment = _experiments[key]
+        self.experiment = self._find_experiment()
+        send_kept_runs(self.client)
+        self._close_dead_runs()
 
     def _find_experiment(self) -> str:
         name = self.settings.experiment
