@@ -120,6 +120,21 @@ class S3Server(Server):
         is_stored = requests.put(url, b"1", timeout=30).ok and requests.delete(url, timeout=30).ok
         return is_stored and requests.get(f"{self.endpoint}/status", timeout=30).ok
 
+    @contextmanager
+    def full_disk(self):
+        """Wants the whole disk free, so it refuses writes as it does on a full one, and serves reads."""
+        known = self.write(f"{self.root}/known", b"1")
+        self.stop()
+        self.command.append("-volume.minFreeSpace=100")
+        self.is_ready = lambda: self.read(known) and requests.get(f"{self.endpoint}/status", timeout=30).ok
+        try:
+            yield self.start().wait()
+        finally:
+            self.stop()
+            self.command.pop()
+            self.is_ready = self._is_writable
+            self.start().wait()
+
     def _url(self, uri):
         return f"{self._filer}/buckets/{uri.removeprefix('s3a://')}"
 

@@ -2,9 +2,11 @@
 
 import ctypes
 import io
+import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -20,8 +22,8 @@ from tests.cluster.application import ROOT, application
 from tests.cluster.servers import SECRET_KEY, running
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1800)]
-EXAMPLES = {name: ROOT / "examples" / f"helpdesk_{name}.csv" for name in ("train", "test")}
-TRAIN, TEST = (f"s3a://qdup/in/{path.name}" for path in EXAMPLES.values())
+EXAMPLES = {name: ROOT / "examples" / f"helpdesk_{name}.csv" for name in ("train", "test", "tickets")}
+TRAIN, TEST, TICKETS = (f"s3a://qdup/in/{path.name}" for path in EXAMPLES.values())
 OUT, CHECKPOINTS = "s3a://qdup/out", "s3a://qdup/checkpoints"
 QUICK = ("--set", "model.kind=xgboost", "--set", "xgboost.rounds=30")
 _NEW_NETWORK = 0x40000000
@@ -45,7 +47,7 @@ def without_network():
 def local_features(tmp_path_factory):
     """Also fills the driver's cache, while there is a network."""
     output = tmp_path_factory.mktemp("local") / "features"
-    inputs = [word for path in EXAMPLES.values() for word in ("--input", path)]
+    inputs = [word for name in ("train", "test") for word in ("--input", EXAMPLES[name])]
     subprocess.run([Path(sys.executable).with_name("qdup"), "featurize", *inputs, "--output", output], check=True)
     s3a_jars({})
     return pd.read_parquet(output)
@@ -54,7 +56,7 @@ def local_features(tmp_path_factory):
 @pytest.fixture(scope="module")
 def cluster(local_features, tmp_path_factory):
     with without_network(), running(tmp_path_factory.mktemp("servers"), bare=True) as started:
-        for uri, path in zip((TRAIN, TEST), EXAMPLES.values(), strict=True):
+        for uri, path in zip((TRAIN, TEST, TICKETS), EXAMPLES.values(), strict=True):
             started.s3.write(uri, path.read_bytes())
         yield started
 
@@ -71,6 +73,13 @@ def submit(cluster, folder, *words):
 def execute(cluster, folder, *command):
     done = subprocess.run(command, cwd=folder, env=environment(cluster), capture_output=True, text=True)
     return done.returncode, done.stdout + done.stderr
+
+
+def summary(command, folder, env):
+    """The JSON line of a command, which must succeed."""
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def assert_same_features(table, expected):
@@ -99,7 +108,11 @@ def once(condition, action):
 
 def kill_an_executor(cluster):
     (executor,) = cluster.workers[0].executors()
-    for process in [executor, *executor.children(recursive=True)]:
+    kill_with_children(executor)
+
+
+def kill_with_children(parent):
+    for process in [parent, *parent.children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):
             process.kill()
 
@@ -121,6 +134,8 @@ class TestOneApplication:
         flags = ["--master", cluster.master.url, "--conf", "spark.sql.shuffle.partitions=2"]
         for side in ("driver", "executor"):  # On so few rows, optimising the JVM's code costs more than it saves.
             flags += ["--conf", f"spark.{side}.extraJavaOptions=-XX:TieredStopAtLevel=1"]
+        for limit in ("attempts.maximum", "retry.limit"):  # A full SeaweedFS takes 23 s to refuse each try.
+            flags += ["--conf", f"spark.hadoop.fs.s3a.{limit}=1"]
         with application(flags, CHECKPOINTS, tmp_path_factory.mktemp("driver"), environment(cluster)) as started:
             yield started
         assert not cluster.s3.files(CHECKPOINTS)
@@ -130,6 +145,7 @@ class TestOneApplication:
     @classmethod
     def pipeline(cls, app):
         settings = ("--set", f"spark.conf=spark.hadoop.fs.s3a.secret.key={SECRET_KEY}", "--tag", f"note={SECRET_KEY}")
+        settings += ("--register", "desk")
         app.qdup("pipeline", "--train", TRAIN, "--test", TEST, "--output", f"{OUT}/run", "--run-name", "p", *settings)
         return f"{OUT}/run"
 
@@ -163,10 +179,65 @@ class TestOneApplication:
     def test_profile(self, app):
         assert "600" in app.qdup("profile", "--input", TRAIN, "--scratch", f"{OUT}/scratch")
 
-    def test_score_and_blend(self, app, cluster, pipeline):
-        files = {part: f"{OUT}/{part}.csv" for part in ("text", "graph")}
+    @pytest.fixture(scope="class")
+    @classmethod
+    def text_scores(cls, app, pipeline):
+        app.qdup("score", "--model", f"{pipeline}/model", "--input", TEST, "--output", f"{OUT}/text.csv")
+        return f"{OUT}/text.csv"
+
+    def test_the_champion_is_registered_and_scores_from_the_tracking_server(self, app, cluster, text_scores):
+        champion = MlflowClient(cluster.tracking.uri).get_model_version_by_alias("desk", "champion")
+        assert champion.run_id == runs(cluster, "p")[0].info.run_id
+        app.qdup("score", "--model", "models:/desk@champion", "--input", TEST, "--output", f"{OUT}/champion.csv")
+        pd.testing.assert_frame_equal(predictions(cluster, f"{OUT}/champion.csv"), predictions(cluster, text_scores))
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def found(cls, app, pipeline):
+        words = ["--model", f"{pipeline}/model", "--favour", "recall"]
+        app.qdup("dedupe", "--input", TICKETS, *words, "--output", f"{OUT}/found")
+        return f"{OUT}/found"
+
+    def test_dedupe(self, cluster, found):
+        rows = predictions(cluster, f"{found}/clusters.csv").set_index("id")
+        assert sorted(rows.index) == sorted(pd.read_csv(EXAMPLES["tickets"]).id)
+        linked = rows.dropna(subset="duplicate_of")
+        originals = rows.cluster_id[linked.duplicate_of.astype(int)]
+        assert (linked.cluster_id.to_numpy() == originals.to_numpy()).mean() > 0.3
+        assert rows.cluster_size.max() < len(rows) / 4
+
+    def test_search_on_spark_and_without_it(self, app, cluster, found, tmp_path):
+        asked = pd.read_csv(EXAMPLES["tickets"]).question[:5]
+        questions = cluster.s3.write("s3a://qdup/in/asked.csv", asked.to_csv(index=False).encode())
+        app.qdup("search", "--index", found, "--input", questions, "--top", 3, "--output", f"{OUT}/matches.csv")
+        matches = predictions(cluster, f"{OUT}/matches.csv")
+        assert matches["rank"].tolist() == [1, 2, 3] * 5
+        assert matches.groupby("question").cosine.max().min() > 0.99  # Each is in the index.
+
+        command = ["qdup", "search", "--index", found, "--top", "3", "--json", asked[0]]
+        alone = summary(command, tmp_path, environment(cluster) | {"JAVA_HOME": str(tmp_path)})["matches"]
+        assert [int(match["id"]) for match in alone] == matches.match_id[:3].tolist()
+
+    def test_pairs(self, app, cluster):
+        app.qdup("pairs", "--input", TICKETS, "--duplicate-of", "duplicate_of", "--output", f"{OUT}/pairs.csv")
+        pairs = predictions(cluster, f"{OUT}/pairs.csv")
+        links = {
+            frozenset(link) for link in pd.read_csv(EXAMPLES["tickets"])[["id", "duplicate_of"]].dropna().to_numpy()
+        }
+        is_linked = [frozenset(pair) in links for pair in zip(pairs.id1, pairs.id2, strict=True)]
+        assert is_linked == (pairs.is_duplicate == 1).tolist()
+        assert 0.9 * len(links) < sum(is_linked) < len(pairs)
+
+    def test_a_full_store_fails_the_run_and_keeps_the_last_output(self, app, cluster, pipeline):
+        words = ["featurize", "--input", TEST, "--families", "length", "--output", f"{pipeline}/features"]
+        with cluster.s3.full_disk():
+            code, printed = app.call("command", *words)
+        assert (code, "has room" in printed) == (1, True), printed
+        assert len(app.call("table", f"{pipeline}/features")) == 680
+
+    def test_score_and_blend(self, app, cluster, pipeline, text_scores):
+        files = {"text": text_scores, "graph": f"{OUT}/graph.csv"}
         model = ("score", "--model", f"{pipeline}/model")
-        app.qdup(*model, "--input", TEST, "--output", files["text"])
         app.qdup(*model, "--features", f"{pipeline}/features", "--part", "graph", "--output", files["graph"])
         app.qdup("blend", "--predictions", files["text"], "--predictions", files["graph"], "--output", f"{OUT}/b.csv")
         text, graph, blend = (predictions(cluster, uri).is_duplicate for uri in (*files.values(), f"{OUT}/b.csv"))
@@ -218,6 +289,43 @@ class TestOneApplication:
         assert_same_features(app.call("table", f"{OUT}/features"), local_features)
 
 
+class TestASecondJobAfterAKill:
+    FOLDER = "s3a://qdup/killed"
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def rerun(cls, cluster, tmp_path_factory):
+        """When the second job started, and its summary."""
+        folder, env = tmp_path_factory.mktemp("killed"), environment(cluster)
+        command = [ROOT / "spark-submit.sh", "--master", cluster.master.url, "--total-executor-cores", "1"]
+        command += [ROOT / "jobs" / "featurize.py", "--input", TEST, "--families", "token,wmd"]
+        command += ["--output", f"{cls.FOLDER}/features", "--json"]
+        with (folder / "log").open("w") as log:
+            first = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
+        while not any("/rdd-" in uri for uri in cluster.s3.files(cls.FOLDER)):
+            assert first.poll() is None, (folder / "log").read_text()
+            time.sleep(0.05)
+        kill_with_children(psutil.Process(first.pid))
+        assert first.wait() == -9
+        assert any(".qdup-scratch-" in uri for uri in cluster.s3.files(cls.FOLDER))
+        return time.time(), summary(command, folder, env)
+
+    def test_it_succeeds_and_leaves_no_checkpoints_or_scratch(self, cluster, rerun):
+        _, said = rerun
+        assert (said["status"], said["output"], said["features"]["rows"]) == ("ok", f"{self.FOLDER}/features", 80)
+        files = cluster.s3.files(self.FOLDER)
+        assert any(uri.endswith(".parquet") for uri in files)
+        assert [uri for uri in files if not uri.startswith(f"{self.FOLDER}/features/")] == []
+
+    def test_its_workers_compile_no_kernel(self, cluster, rerun):
+        started, _ = rerun
+        own = max(cluster.master.log.parent.glob("worker*/app-*"), key=lambda folder: folder.name)
+        assert not list(own.glob("*/qdup-numba"))
+        kernels = list(own.glob("*/qdup-package/**/*.nb[ic]"))
+        assert any(kernel.name.startswith("wmd.") for kernel in kernels)
+        assert [kernel.name for kernel in kernels if kernel.stat().st_mtime > started] == []
+
+
 FEATURIZE = (ROOT / "jobs" / "featurize.py", "--input", EXAMPLES["test"], "--output", "features")
 
 
@@ -226,6 +334,13 @@ def test_a_folder_that_executors_cannot_see_is_refused(cluster, tmp_path):
     code, printed = execute(cluster, tmp_path, "qdup", "featurize", *FEATURIZE[1:], *settings)
     assert (code, "The executors do not share the folder" in printed) == (2, True), printed
     assert not list(tmp_path.iterdir())
+
+
+def test_a_driver_on_the_cluster_may_not_write_to_its_own_disk(cluster, tmp_path):
+    """Spark marks a driver in a pod with this setting."""
+    flags = ["--total-executor-cores", "1", "--conf", "spark.kubernetes.submitInDriver=true"]
+    code, printed = submit(cluster, tmp_path, *flags, *FEATURIZE, "--set", f"spark.checkpoint_dir={CHECKPOINTS}")
+    assert (code, "would be deleted with the driver's container" in printed) == (2, True), printed
 
 
 def test_a_python_that_workers_lack_is_refused(cluster, tmp_path):
