@@ -73,7 +73,7 @@ def temporary_folder(parent: Path | None = None) -> Path:
     for folder, owner in _owned(parent, _TEMPORARY):
         with suppress(FileNotFoundError):  # Another run was quicker.
             # Not its modification time, which a copy into it sets back.
-            is_silent = time.time() - folder.stat().st_ctime > _SILENT_SECONDS
+            is_silent = time.time() - (parent / folder.name).stat().st_ctime > _SILENT_SECONDS
             if (not owner.is_running_here()) if owner.is_here else is_silent:
                 remove(folder)
     folder = parent / f"{_TEMPORARY}{new_token()}"

@@ -80,8 +80,9 @@ def test_a_remote_server_gets_no_text_and_its_outage_loses_nothing(run, server, 
     assert load_model(f"runs:/{missed.info.run_id}/model").manifest.kind == "prior"
 
 
+@pytest.mark.full
 def test_a_locked_sql_store_is_an_outage_that_loses_no_run(tracking_uri, tmp_path, monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"{tracking_uri}?timeout=0.1")
+    """MLflow waits 20 s for each write."""
     monkeypatch.setenv("QDUP_CACHE", str(tmp_path))
     settings = TrackingSettings(experiment="locked")
     tracker = Tracker(settings)
