@@ -15,12 +15,11 @@ from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
 from qdup_spark.config.spark import SparkSettings
-from qdup_spark.errors import UserError
 from qdup_spark.redaction import SPARK_PATTERN, remember_secrets
 from qdup_spark.spark import java
 from qdup_spark.spark.cluster import is_local, task_slots
 from qdup_spark.spark.jars import GRAPHFRAMES_JARS_KEY
-from qdup_spark.spark.launch import ALL_CORES, PYTHON, installed_defaults, launch_additions, runs_locally
+from qdup_spark.spark.launch import ALL_CORES, PYTHON, conf_flags, installed_defaults, launch_additions, runs_locally
 from qdup_spark.spark.readiness import accepted_within, ready_cluster
 
 _THREAD_POOLS = (
@@ -90,13 +89,14 @@ def apply_settings(spark: SparkSession, settings: SparkSettings) -> None:
         try:
             spark.sparkContext.setCheckpointDir(settings.checkpoint_dir)
         except Py4JJavaError as error:
-            raise UserError(f"Cannot use spark.checkpoint_dir={settings.checkpoint_dir}: {_reason(error)}") from None
+            message = f"Cannot use spark.checkpoint_dir={settings.checkpoint_dir}: {_reason(error)}"
+            raise java.error_kind(error)(message) from None
 
 
 def _start(settings: SparkSettings, verbose: bool, warehouse: Path) -> SparkSession:
     chosen = settings.spark_conf()
     if SparkContext._gateway is None and "PYSPARK_GATEWAY_PORT" not in os.environ:
-        java.start_jvm(_launch_conf(chosen, bool(settings.s3a)), verbose)
+        java.start_jvm(conf_flags(_launch_conf(chosen, bool(settings.s3a))), verbose)
     SparkContext._ensure_initialized()
     jvm: Any = SparkContext._jvm
     version = jvm.System.getProperty("java.specification.version").removeprefix("1.")
@@ -117,7 +117,8 @@ def _start(settings: SparkSettings, verbose: bool, warehouse: Path) -> SparkSess
         with nullcontext() if runs_locally(dict(conf.getAll())) else accepted_within(settings.wait_seconds):
             spark = SparkSession.builder.appName(_app_name(conf)).config(conf=conf).getOrCreate()
     except Py4JJavaError as error:
-        raise UserError(f"Spark did not start: {_reason(error)}. Check spark.master and spark.conf.") from None
+        message = f"Spark did not start: {_reason(error)}. Check spark.master and spark.conf."
+        raise java.error_kind(error)(message) from None
     # PySpark's handler calls the JVM on a connection that the interrupted call may still hold.
     signal.signal(signal.SIGINT, on_interrupt)
     if not verbose:  # A JVM that is stopped by the same signal would make this server print a traceback.
@@ -141,8 +142,7 @@ def _launch_conf(chosen: dict[str, str], s3a: bool) -> dict[str, str]:
     return {
         "spark.driver.memory": f"{java.heap_megabytes(os.cpu_count() or 1)}m",
         "spark.driver.defaultJavaOptions": java.JVM_FLAGS,
-        # Hadoop's keys are set in the running JVM, since any user of the machine can read a command line.
-        **{key: value for key, value in chosen.items() if not key.startswith("spark.hadoop.fs.")},
+        **chosen,
         **launch_additions(conf, s3a),
     }
 
