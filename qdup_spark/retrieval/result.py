@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 
-from qdup_spark.io.frames import read_path
 from qdup_spark.matching.index import INDEX, SCORER_FOLDER, IndexManifest
+from qdup_spark.spark.paths import read_path
 from qdup_spark.storage import Location, local_copy, published
 
 KIND = "dedupe"
