@@ -70,7 +70,7 @@ def _in_blocks(links: DataFrame, threshold: float, task_pairs: int) -> DataFrame
 def with_groups(pairs: DataFrame, groups: DataFrame) -> DataFrame:
     """Adds `same_cluster` to pairs of `asker` and `other`."""
     for side in ("other", "asker"):
-        pairs = pairs.join(groups.toDF(side, f"{side}_group").hint("shuffle_hash"), side, "left")
+        pairs = pairs.join(groups.toDF(side, f"{side}_group"), side, "left")
     is_same = F.coalesce(F.col("asker_group") == F.col("other_group"), F.lit(False))
     return pairs.withColumn("same_cluster", is_same).drop("asker_group", "other_group")
 

@@ -43,16 +43,11 @@ class Matcher:
         """Only the questions that `source` lacks are embedded, and look for neighbours."""
         spark, config, source = texts.sparkSession, self.config, self.source
         with self.watch.stage("embeddings"):
-            known = (
-                source.stored(QUESTIONS).select(*COLUMNS).join(texts.select("key"), "key", "semi") if source else None
-            )
-            unknown = materialize(texts.join(known.select("key"), "key", "anti")) if known else texts
-            questions = new = materialize(with_vectors(unknown, Scorer(self.folder), config, self.output))
-            questions, new_count = (materialize(known.union(new)), new.count()) if known else (new, count)
+            questions, new = self._embed(texts)
         with self.watch.stage("candidates"):
             questions, sharding = shard(questions, config.dedupe.shard_rows, config.seed)
             key = stage_key(key, config.dedupe.shard_rows, source and source.manifest.questions_key)
-            found = as_candidates(nearest(questions, sharding, new, new_count, config.dedupe.neighbours))
+            found = as_candidates(nearest(questions, sharding, new, new.count(), config.dedupe.neighbours))
             pairs = stages.frame("candidates", key, spark, partial(materialize, found))
         with self.watch.stage("rerank"):
             is_scored = is_worth_scoring(count, config.dedupe)
@@ -67,3 +62,13 @@ class Matcher:
                 kept = kept.join(texts.select(F.col("key").alias(side)), side, "semi")
             candidates = materialize(candidates.unionByName(kept))
         return Matches(questions, sharding, candidates, scored)
+
+    def _embed(self, texts: DataFrame) -> tuple[DataFrame, DataFrame]:
+        """All questions, and the new ones."""
+        if self.source is None:
+            new = materialize(with_vectors(texts, Scorer(self.folder), self.config, self.output))
+            return new, new
+        known = self.source.stored(QUESTIONS).select(*COLUMNS).join(texts.select("key"), "key", "semi")
+        unknown = materialize(texts.join(known.select("key"), "key", "anti"))
+        new = materialize(with_vectors(unknown, Scorer(self.folder), self.config, self.output))
+        return materialize(known.union(new)), new

@@ -55,7 +55,7 @@ def name_clusters(
     named = questions.join(clusters, GROUP, "inner").select(
         "unit", "cluster_id", "cluster_size", "canonical_question", confidence.cast("float").alias("confidence")
     )
-    return materialize(units.join(named.hint("shuffle_hash"), "unit", "inner").drop("unit")), merges
+    return materialize(units.join(named, "unit", "inner").drop("unit")), merges
 
 
 def _inherit(rows: DataFrame) -> tuple[DataFrame, DataFrame]:

@@ -16,12 +16,15 @@ from qdup_spark.schema import PROBABILITY, QUESTION1, QUESTION2
 from qdup_spark.spark import ship, task_count
 
 SCORE = "score"
+_HASHED_BYTES = 32 << 20  # A join holds its share of the questions in the heap.
 SCHEMA = ", ".join(["asker long, other long, cosine float", *(f"{name} float" for name in EVIDENCE)])
 
 
 def with_sides(pairs: DataFrame, count: int, askers: DataFrame, others: DataFrame, embedded: bool = True) -> DataFrame:
     """Adds both questions' texts and embeddings. The result is divided by asker, who has few pairs; a hub has many."""
-    tasks = task_count(pairs, count, 150_000)
+    size = F.sum(F.octet_length("text") + F.length("embedding"))
+    held = max(frame.agg(size).collect()[0][0] or 0 for frame in {askers, others})
+    tasks = max(task_count(pairs, count, 150_000), task_count(pairs, held, _HASHED_BYTES))
     sides = (("other", others, QUESTION2, EMBEDDING2), ("asker", askers, QUESTION1, EMBEDDING1))
     for key, questions, text, embedding in sides:
         real = F.when(~F.col("spelled") & F.lit(embedded), F.col("embedding"))

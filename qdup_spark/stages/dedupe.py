@@ -21,13 +21,13 @@ from qdup_spark.matching.scorer import Scorer, build_scorer
 from qdup_spark.progress import Stopwatch, log
 from qdup_spark.resources import digest
 from qdup_spark.retrieval.clusters import group_questions, links_of, standings, with_groups
-from qdup_spark.retrieval.matcher import Matcher
+from qdup_spark.retrieval.matcher import Matcher, Matches
 from qdup_spark.retrieval.naming import EARLIER_ID, IS_EDITED, all_merges, name_clusters
 from qdup_spark.retrieval.questions import KEY, distinct_texts, fit_boilerplate, with_keys
 from qdup_spark.retrieval.result import KIND, Deduped, index_folder
 from qdup_spark.retrieval.review import Verdicts, apply_labels, choose_for_review, part_by_labels
 from qdup_spark.retrieval.scoring import with_probabilities
-from qdup_spark.retrieval.update import first_rows, updated_rows
+from qdup_spark.retrieval.update import Rows, first_rows, updated_rows
 from qdup_spark.schema import HASH1, HASH2, LABEL, SOURCE_ROW
 from qdup_spark.serving.model import Model, load_model
 from qdup_spark.spark import apply_settings, materialize
@@ -128,9 +128,8 @@ def run_dedupe(
         questions_key = stage_key(content, config.seed)
         source = _same_questions(spark, job.output, scoring_key, questions_key) or earlier
         source = source if source and source.manifest.scoring_key == scoring_key else None
-        found = Matcher(config, job.output, folder, source, watch).match(
-            texts, count, stages, scoring_key + questions_key
-        )
+        matcher = Matcher(config, job.output, folder, source, watch)
+        found = matcher.match(texts, count, stages, scoring_key + questions_key)
 
         with watch.stage("clusters"):
             verdicts = apply_labels(labels, len(job.labels), keyed, found.candidates)
@@ -143,28 +142,11 @@ def run_dedupe(
             last_earlier = before.last_number if before else 0
             last_row = max(last_earlier, keyed.agg(F.max(SOURCE_ROW)).collect()[0][0] or 0)
             named, merges = name_clusters(keyed, groups, standings(pairs), last_earlier, last_row)
-            questions = materialize(found.questions.join(_first_rows(named).hint("shuffle_hash"), "key", "inner"))
+            questions = materialize(found.questions.join(_shown_as(named), "key", "inner"))
             review = choose_for_review(pairs, questions, verdicts, threshold, settings.review_pairs, config.seed)
 
         with watch.stage("write"):
-            size = F.col("cluster_size")
-            totals = [F.count_if(F.col(KEY).isNull()), F.count_distinct(F.when(size > 1, F.col("cluster_id")))]
-            totals += [F.count_if(size > 1), F.max(size), F.max("cluster_id")]
-            empty, clusters, clustered, largest, last_id = (value or 0 for value in named.agg(*totals).collect()[0])
-            counts = Counts(
-                **{name: getattr(rows, name) for name in ("new", "edited", "removed")},
-                rows=rows.count,
-                empty=empty,
-                questions=count,
-                unreadable=questions.where("spelled").count() if scorer.resources.folders else 0,
-                candidates=found.candidates.count(),
-                scored=found.scored,
-                clusters=clusters,
-                clustered=clustered,
-                largest=largest,
-                merged=merges.count() if earlier else 0,
-                labels=verdicts.count,
-            )
+            counts = _counts(rows, named, found, scorer, merges.count() if earlier else 0, verdicts.count)
             manifest = IndexManifest(
                 columns=columns,
                 boilerplate=boilerplate,
@@ -173,7 +155,7 @@ def run_dedupe(
                 threshold=threshold,
                 scoring_key=scoring_key,
                 questions_key=questions_key,
-                last_number=max(last_row, last_id),
+                last_number=max(last_row, named.agg(F.max("cluster_id")).collect()[0][0] or 0),
                 sheet=corpus.format if corpus else before.sheet if before else None,
                 counts=counts,
             )
@@ -181,6 +163,30 @@ def run_dedupe(
             findings = Findings(manifest, named, pairs, merges, questions, found.candidates, labels, review)
             publish_findings(findings, folder, found.sharding, job.output)
     return Deduped.open(spark, job.output)
+
+
+def _counts(rows: Rows, named: DataFrame, found: Matches, scorer: Scorer, merged: int, labels: int) -> Counts:
+    is_clustered = F.col("cluster_size") > 1
+    of_rows = named.agg(
+        F.count_if(F.col(KEY).isNull()).alias("empty"),
+        F.count_distinct(F.when(is_clustered, F.col("cluster_id"))).alias("clusters"),
+        F.count_if(is_clustered).alias("clustered"),
+        F.coalesce(F.max("cluster_size"), F.lit(0)).alias("largest"),
+    )
+    questions, spelled = found.questions.agg(F.count("*"), F.count_if("spelled")).collect()[0]
+    return Counts(
+        **of_rows.collect()[0].asDict(),
+        rows=rows.count,
+        new=rows.new,
+        edited=rows.edited,
+        removed=rows.removed,
+        questions=questions,
+        unreadable=spelled if scorer.resources.folders else 0,
+        candidates=found.candidates.count(),
+        scored=found.scored,
+        merged=merged,
+        labels=labels,
+    )
 
 
 def _threshold(config: Config, scorer: Scorer, before: IndexManifest | None) -> tuple[str | None, float]:
@@ -225,7 +231,7 @@ def _earlier_links(rows: DataFrame) -> DataFrame:
     return links_of(pairs.where("asker != other"), Link.EARLIER)
 
 
-def _first_rows(rows: DataFrame) -> DataFrame:
+def _shown_as(rows: DataFrame) -> DataFrame:
     """What a question is shown as: the `id`, `question` and `cluster_id` of its first row."""
     shown = F.struct(F.coalesce(ID, F.col(SOURCE_ROW).cast("string")).alias("id"), F.col(RAW).alias("question"))
     first = rows.groupBy(F.col(KEY).alias("key"), "cluster_id").agg(F.min_by(shown, SOURCE_ROW).alias("first"))

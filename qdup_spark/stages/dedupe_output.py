@@ -80,7 +80,7 @@ def publish_findings(findings: Findings, scorer: Path, sharding: Sharding, outpu
 def _readable_pairs(pairs: DataFrame, questions: DataFrame) -> DataFrame:
     shown = questions.select("key", "id", F.substring("question", 1, _QUOTED_CHARACTERS))
     for side, own_id, text in (("other", "id2", QUESTION2), ("asker", "id1", QUESTION1)):
-        pairs = pairs.join(shown.toDF(side, own_id, text).hint("shuffle_hash"), side, "inner")
+        pairs = pairs.join(shown.toDF(side, own_id, text), side, "inner")
     return pairs.select("id1", "id2", QUESTION1, QUESTION2, "cosine", SCORE, PROBABILITY, "same_cluster")
 
 
