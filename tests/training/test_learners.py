@@ -4,6 +4,7 @@ import xgboost
 from pyspark.sql import functions as F
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
+from xgboost.spark import SparkXGBClassifier
 
 from qdup_spark import Model, UserError, load_config, tune
 from qdup_spark.progress import Stopwatch
@@ -12,7 +13,7 @@ from qdup_spark.serving.predictors import Inputs
 from qdup_spark.serving.predictors.net import TERM_BUCKETS, NetRows, forward
 from qdup_spark.training.fitting import _task
 from qdup_spark.training.learners.descent import Dropout, gradients, initial_weights
-from qdup_spark.training.learners.trees import _prepare
+from qdup_spark.training.learners.trees import _grow
 from qdup_spark.training.procedure import fit_model
 from qdup_spark.training.selection import select
 from qdup_spark.training.splits import SPLIT
@@ -76,11 +77,11 @@ def test_boosting_keeps_the_trees_up_to_the_best_round(run):
 
 
 def test_xgboost_trains_on_every_slot(run):
-    rows, settings = _prepare(
-        _task(run.trained.data, {"train": (260, 170)}, Inputs(columns=("wmd",)), load_config()), {}
-    )
-    assert settings["num_workers"] == 2
-    assert len(rows.rdd.glom().filter(len).collect()) == 2
+    task = _task(run.trained.data, {"train": (260, 170)}, Inputs(columns=("wmd",)), load_config())
+    given = []
+    model = _grow(SparkXGBClassifier, task, {}, lambda rows: given.append(rows) or rows, n_estimators=1)
+    assert model.getOrDefault("num_workers") == 2
+    assert len(given[0].rdd.glom().filter(len).collect()) == 2
 
 
 def test_resampling_and_weights_touch_training_rows_only(run):
