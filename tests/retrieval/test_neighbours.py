@@ -12,8 +12,10 @@ from qdup_spark.spark.frames import collect_arrow
 
 
 def topics(rng, count, dimension=384):
-    centres = rng.normal(size=(60, dimension))
-    return (25 * (centres[rng.integers(60, size=count)] + rng.normal(size=(count, dimension)) / 2)).clip(-127, 127)
+    """Sixty topics, in which each question has ten rewordings."""
+    centres, groups = rng.normal(size=(60, dimension)), -(-count // 11)
+    meanings = centres[rng.integers(60, size=groups)] + rng.normal(size=(groups, dimension)) / 2
+    return (25 * (meanings[np.arange(count) // 11] + rng.normal(size=(count, dimension)) / 3)).clip(-127, 127)
 
 
 def questions(spark, vectors, scopes):

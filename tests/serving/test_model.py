@@ -46,7 +46,7 @@ def test_the_logged_model_scores_with_no_java_no_cache_and_no_network(run, tmp_p
 
 def test_a_model_holds_data_files_only(run):
     suffixes = {path.suffix for path in (run.folder / "model").rglob("*") if path.is_file()}
-    assert suffixes <= {"", ".json", ".safetensors", ".onnx", ".npy", ".txt", ".html"}
+    assert suffixes <= {"", ".json", ".safetensors", ".onnx", ".npy", ".parquet", ".txt", ".html"}
     assert "xgboost" in (run.folder / "model" / "requirements.txt").read_text()
 
 
