@@ -47,9 +47,7 @@ def with_mining(encoded: Encoded, threshold: float) -> list[tuple[int, int]]:
 
 def with_semhash(encoded: Encoded, threshold: float) -> list[tuple[int, int]]:
     found = SemHash.from_records(list(encoded.rows), model=encoded).self_deduplicate(threshold=threshold)
-    return [
-        (encoded.rows[item.record], encoded.rows[item.duplicates[0][0]]) for item in found.filtered if item.duplicates
-    ]
+    return [(encoded.rows[item.record], encoded.rows[item.duplicate_of]) for item in found.filtered]
 
 
 def main() -> None:
