@@ -11,7 +11,7 @@ from qdup_spark.config.input import InputSettings
 from qdup_spark.errors import UserError
 from qdup_spark.io.labels import Labels, NotALabel
 from qdup_spark.io.names import find_column, listing
-from qdup_spark.io.records import NoRows
+from qdup_spark.io.records import BadRow, NoRows
 from qdup_spark.io.tables import open_table
 from qdup_spark.schema import HASH1, HASH2, LABEL, QUESTION1, QUESTION2
 from qdup_spark.storage import Location
@@ -44,9 +44,14 @@ def read_reviews(paths: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame([(*key, *value) for key, value in found.items()], columns=[HASH1, HASH2, LABEL, ORIGIN])
 
 
+def _refuse(row: BadRow) -> None:
+    """With no word of `--bad-rows`, which is for the corpus."""
+    raise UserError(f"{row.file}, row {row.row}: {row.cause}.")
+
+
 def _labelled(path: str) -> Iterator[tuple[tuple[int, int], int, str]]:
     settings = InputSettings()  # The options describe the corpus, which another program may have written.
-    table, labels = open_table(path, settings, [PAIR, QUESTION1, QUESTION2, LABEL]), Labels(settings)
+    table, labels = open_table(path, settings, [PAIR, QUESTION1, QUESTION2, LABEL], _refuse), Labels(settings)
     code, first, second, label = (find_column(table.names, name, path) for name in (PAIR, QUESTION1, QUESTION2, LABEL))
     if label is None or (code is None and None in (first, second)):
         raise UserError(
@@ -76,9 +81,9 @@ def read_ids(path: str, id_column: str | None, scratch: Location) -> list[str]:
     """The values of the corpus's id column, or of a table's only column, which needs no header."""
     wanted = [*filter(None, [id_column]), "id"]
     try:
-        table = open_table(path, InputSettings(header="no"), scratch=scratch)
+        table = open_table(path, InputSettings(header="no"), (), _refuse, scratch)
         if len(table.names) > 1:
-            table = open_table(path, InputSettings(), wanted, scratch=scratch)
+            table = open_table(path, InputSettings(), wanted, _refuse, scratch)
     except NoRows:
         return []
     places = (find_column(table.names, name, path) for name in [*wanted, *["1"] * (len(table.names) == 1)])
