@@ -68,9 +68,14 @@ def nearest(
     return merged.select("asker", "col.other", "col.cosine", F.col("pos").alias("rank"))
 
 
+def unordered() -> list[Column]:
+    """A pair's two keys as `low` and `high`, whichever of them asked."""
+    return [F.least("asker", "other").alias("low"), F.greatest("asker", "other").alias("high")]
+
+
 def as_candidates(neighbours: DataFrame) -> DataFrame:
     """A pair that both of its questions found stands once."""
-    pairs = neighbours.groupBy(F.least("asker", "other").alias("low"), F.greatest("asker", "other").alias("high"))
+    pairs = neighbours.groupBy(*unordered())
     merged = pairs.agg(*(F.min(name).alias(name) for name in ("asker", "cosine", "rank")))
     other = F.when(F.col("asker") == F.col("low"), F.col("high")).otherwise(F.col("low"))
     return merged.select("asker", other.alias("other"), "cosine", "rank")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from qdup_spark.errors import UserError
@@ -14,6 +14,7 @@ from qdup_spark.matching.adjustment import Adjustment
 from qdup_spark.matching.grouping import components, numbered
 from qdup_spark.matching.scorer import EVIDENCE
 from qdup_spark.progress import log
+from qdup_spark.retrieval.neighbours import unordered
 from qdup_spark.retrieval.questions import CLEAN, KEY
 from qdup_spark.schema import HASH1, HASH2, LABEL, PROBABILITY, QUESTION1, QUESTION2
 from qdup_spark.spark import materialize
@@ -30,10 +31,6 @@ class Verdicts:
     """`asker`, `other` and the label, for each labelled pair of questions that the corpus holds."""
     count: int
     adjustment: Adjustment
-
-
-def _unordered() -> list[Column]:
-    return [F.least("asker", "other").alias("low"), F.greatest("asker", "other").alias("high")]
 
 
 def _locate(labels: pd.DataFrame, rows: DataFrame) -> pd.DataFrame:
@@ -73,8 +70,8 @@ def apply_labels(labels: pd.DataFrame, given: int, rows: DataFrame, candidates: 
     _check_consistent(found)
     found = found[found["asker"] != found["other"]]
     pairs = spark.createDataFrame(found[["asker", "other", LABEL]].to_numpy(np.int64).tolist(), schema)
-    scored = candidates.where(F.col(EVIDENCE[0]).isNotNull()).select(*_unordered(), "cosine", *EVIDENCE)
-    judged = scored.join(F.broadcast(pairs.select(*_unordered(), LABEL)), ["low", "high"], "inner")
+    scored = candidates.where(F.col(EVIDENCE[0]).isNotNull()).select(*unordered(), "cosine", *EVIDENCE)
+    judged = scored.join(F.broadcast(pairs.select(*unordered(), LABEL)), ["low", "high"], "inner")
     table = collect_arrow(judged).to_pandas().sort_values(["low", "high"])
     adjustment = Adjustment.fit(table[list(EVIDENCE)].to_numpy(), table["cosine"].to_numpy(), table[LABEL].to_numpy())
     return Verdicts(pairs, found[ORIGIN].nunique(), adjustment)
@@ -100,7 +97,7 @@ def choose_for_review(
 
     No question stands twice, so that the labels cover the most ground and cannot contradict each other.
     """
-    unlabelled = pairs.select("*", *_unordered()).join(verdicts.pairs.select(*_unordered()), ["low", "high"], "anti")
+    unlabelled = pairs.select("*", *unordered()).join(verdicts.pairs.select(*unordered()), ["low", "high"], "anti")
     banded = unlabelled.withColumn("band", F.least(F.floor(F.col(PROBABILITY) * _BANDS), F.lit(_BANDS - 1)))
     turn = F.row_number().over(Window.partitionBy("band").orderBy(draw(F.xxhash64("low", "high"), seed)))
     drawn = collect_arrow(banded.withColumn("turn", turn).where(F.col("turn") <= 3 * most)).to_pandas()

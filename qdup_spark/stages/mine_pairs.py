@@ -12,7 +12,7 @@ from qdup_spark.matching.adjustment import Adjustment
 from qdup_spark.matching.scorer import Scorer, build_scorer
 from qdup_spark.progress import Stopwatch
 from qdup_spark.retrieval.clusters import closure, with_groups
-from qdup_spark.retrieval.neighbours import as_candidates, nearest
+from qdup_spark.retrieval.neighbours import as_candidates, nearest, unordered
 from qdup_spark.retrieval.questions import CLEAN, KEY, distinct_texts, fit_boilerplate, with_keys, with_vectors
 from qdup_spark.retrieval.scoring import with_evidence, with_probabilities
 from qdup_spark.retrieval.sharding import shard
@@ -79,5 +79,5 @@ def _links(rows: DataFrame) -> tuple[DataFrame, int]:
     named = rows.select(F.col(KEY).alias("asker"), SCOPE, F.explode(F.split(LINK, "[,;]")).alias(ID))
     named = named.withColumn(ID, as_id(F.col(ID))).where(F.col(ID).isNotNull())
     pairs = named.join(rows.select(ID, SCOPE, F.col(KEY).alias("other")), [ID, SCOPE], "inner").where("asker != other")
-    once = pairs.select(F.least("asker", "other"), F.greatest("asker", "other")).toDF("asker", "other").distinct()
+    once = pairs.select(*unordered()).toDF("asker", "other").distinct()
     return materialize(once), named.count()
