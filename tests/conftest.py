@@ -33,6 +33,7 @@ def tracking_uri(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", uri := f"sqlite:///{folder}/mlflow.db")
         patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+        patch.setenv("QDUP_PACK_TORCH", "0")  # Packing it for each test cluster would take minutes.
         patch.chdir(folder)  # Artifacts go to the working folder.
         yield uri
 

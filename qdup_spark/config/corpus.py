@@ -6,6 +6,7 @@ from pydantic import Field
 
 from qdup_spark.config.base import Names, Section
 from qdup_spark.config.input import AsTyped
+from qdup_spark.config.neural import NEURAL
 
 
 class CorpusSettings(Section):
@@ -37,6 +38,8 @@ class DedupeSettings(Section):
 
 
 class RerankSettings(Section):
+    kind: Literal["xgboost", *NEURAL] = "xgboost"  # type: ignore[valid-type]
+    """The learner that orders the candidates of `dedupe` and `search`."""
     questions: int = Field(default=60_000, ge=0)
     """How many training questions' nearest neighbours the reranker learns from. 0 trains no reranker."""
     fewest_labels: int = Field(default=5000, ge=0)

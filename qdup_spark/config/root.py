@@ -7,6 +7,7 @@ from qdup_spark.config.corpus import CorpusSettings, DedupeSettings, RerankSetti
 from qdup_spark.config.embeddings import SentenceSettings, VectorSettings
 from qdup_spark.config.input import InputSettings
 from qdup_spark.config.linguistics import LinguisticSettings
+from qdup_spark.config.neural import CrossEncoderSettings, NeuralSettings, SiameseSettings
 from qdup_spark.config.spark import SparkSettings
 from qdup_spark.config.text import TextSettings
 from qdup_spark.config.training import (
@@ -39,6 +40,9 @@ class Config(Section):
     random_forest: ForestSettings = ForestSettings()
     linear: LinearSettings = LinearSettings()
     net: NetSettings = NetSettings()
+    neural: NeuralSettings = NeuralSettings()
+    siamese: SiameseSettings = SiameseSettings()
+    cross_encoder: CrossEncoderSettings = CrossEncoderSettings()
     rerank: RerankSettings = RerankSettings()
     score: ScoreSettings = ScoreSettings()
     corpus: CorpusSettings = CorpusSettings()

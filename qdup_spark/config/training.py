@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from qdup_spark.config.base import Names, Section
+from qdup_spark.config.neural import NEURAL
 
-LEARNERS = ("prior", "logistic", "svm", "random_forest", "xgboost", "embedding_net")
+LEARNERS = ("prior", "logistic", "svm", "random_forest", "xgboost", "embedding_net", *NEURAL)
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -32,10 +33,10 @@ class SplitSettings(Section):
 
 
 class ModelSettings(Section):
-    kind: Literal["stack", "prior", "logistic", "svm", "random_forest", "xgboost", "embedding_net"] = "stack"
+    kind: Literal["stack", *LEARNERS] = "stack"  # type: ignore[valid-type]
     """One learner alone, or `stack`: XGBoost on the features and on the first level's out-of-fold predictions."""
     stack: Annotated[Names, AfterValidator(_only_learners)] = ("embedding_net",)
-    """The stack's first-level learners."""
+    """The stack's first-level learners. The Siamese nets and the cross-encoder train once, and not in folds."""
     folds: int = Field(default=4, ge=2, le=20)
     """The folds of the stack's first level."""
     families: Names = ()

@@ -1,6 +1,7 @@
 """The settings and resources of a job, in the form that travels to its tasks."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from pyspark.sql import SparkSession
 
@@ -21,6 +22,7 @@ class ShippedFeaturizer:
         folders = {name: ship(spark, folder, resources.digests[name]) for name, folder in resources.folders.items()}
         return cls(config.model_copy(update={"spark": SparkSettings()}), folders)
 
-    def open(self) -> Featurizer:
+    def open(self, spark_files: Path | None = None) -> Featurizer:
         """Runs in a task."""
-        return Featurizer(self.config, Resources({name: folder.path() for name, folder in self.folders.items()}))
+        folders = {name: folder.path(spark_files) for name, folder in self.folders.items()}
+        return Featurizer(self.config, Resources(folders))

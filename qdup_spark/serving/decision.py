@@ -14,16 +14,18 @@ NEVER = float(np.nextafter(1, 2))
 _PULL = 2.0  # Towards leaving the margins as they are, so that a few dozen rows cannot distort them.
 
 
-def fit_towards(design: Floats, labels: NDArray[Any], expected: Floats, pull: float | Floats) -> Floats:
+def fit_towards(
+    design: Floats, labels: NDArray[Any], expected: Floats, pull: float | Floats, least: float | Floats = -np.inf
+) -> Floats:
     """Logistic regression whose weights are pulled towards `expected`, not towards zero."""
-    from scipy.optimize import minimize  # Scoring does not need it.
+    from scipy.optimize import Bounds, minimize  # Scoring does not need it.
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         scaled, drift = design @ weights, weights - expected
         value = (np.logaddexp(0, scaled) - labels * scaled).sum() + (pull * drift) @ drift
         return value, design.T @ (expit(scaled) - labels) + 2 * pull * drift
 
-    weights: Floats = minimize(loss, expected, jac=True, method="L-BFGS-B").x
+    weights: Floats = minimize(loss, expected, jac=True, method="L-BFGS-B", bounds=Bounds(least)).x
     return weights
 
 

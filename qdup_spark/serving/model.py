@@ -89,6 +89,7 @@ class _Layout(Manifest):
     WHAT = "a whole model"
 
     stack: dict[str, int]
+    nets: tuple[str, ...] = ()
     parts: dict[str, _PartRecord]
 
 
@@ -111,6 +112,7 @@ class Model:
                 name: [load_predictor(files / f"{name}-{fold}.safetensors") for fold in range(folds)]
                 for name, folds in layout.stack.items()
             }
+            nets = {name: load_predictor(files / f"{name}.safetensors") for name in layout.nets}
             parts = {}
             for name, record in layout.parts.items():
                 predictor, rows = (
@@ -122,7 +124,7 @@ class Model:
             resources = Resources({name: folder / RESOURCES / name for name in manifest.definition.digests})
         except (OSError, SafetensorError) as error:
             raise UserError(f"The model {folder} is not whole: {error}. Copy all of its folder.") from None
-        return cls(manifest, resources, Stack(stack), parts, seen)
+        return cls(manifest, resources, Stack(stack, nets), parts, seen)
 
     def write(self, folder: Path) -> None:
         """Fills an empty folder."""
@@ -130,6 +132,7 @@ class Model:
         self.resources.save(folder / RESOURCES)
         _Layout(
             stack={name: len(folds) for name, folds in self.stack.learners.items()},
+            nets=tuple(self.stack.nets),
             parts={
                 name: _PartRecord(calibration=p.calibration, threshold=p.threshold) for name, p in self.parts.items()
             },
@@ -139,6 +142,8 @@ class Model:
         for name, folds in self.stack.learners.items():
             for fold, predictor in enumerate(folds):
                 predictor.save(files / f"{name}-{fold}.safetensors")
+        for name, net in self.stack.nets.items():
+            net.save(files / f"{name}.safetensors")
         for name, part in self.parts.items():
             part.predictor.save(files / f"{name}.safetensors")
             rows: Arrays = {"margins": part.validation_margins, "labels": part.validation_labels}

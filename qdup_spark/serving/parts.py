@@ -1,6 +1,7 @@
 """The pieces of a model: the stack's first level, and the parts that give probabilities."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,21 +17,30 @@ TEXT, GRAPH, RERANK = "text", "graph", "rerank"
 NO_FOLD = -1
 
 
+def stack_columns(learners: Iterable[str]) -> list[str]:
+    return [f"stack_{name}" for name in learners]
+
+
 @dataclass(frozen=True)
 class Stack:
     learners: dict[str, list[Predictor]]
     """For each first-level learner, the model that left out each fold. Empty for a model that is not stacked."""
+    nets: dict[str, Predictor] = field(default_factory=dict)
+    """The first-level learners that cost too much for folds. Each has learnt from all training rows."""
 
     @property
     def columns(self) -> list[str]:
-        return [f"stack_{name}" for name in self.learners]
+        return stack_columns([*self.learners, *self.nets])
 
     @property
     def predictors(self) -> list[Predictor]:
-        return [predictor for folds in self.learners.values() for predictor in folds]
+        return [*(predictor for folds in self.learners.values() for predictor in folds), *self.nets.values()]
+
+    def net_margins(self, examples: Examples) -> Matrix:
+        return np.column_stack([net.margins(examples) for net in self.nets.values()])
 
     def margins(self, examples: Examples) -> Matrix:
-        """By pair, learner and fold. One more fold, at `NO_FOLD`, holds the mean of all."""
+        """By pair, learner and fold, without the nets. One more fold, at `NO_FOLD`, holds the mean of all."""
         by_fold = np.array([[model.margins(examples) for model in folds] for folds in self.learners.values()])
         return np.concatenate([by_fold, by_fold.mean(axis=1, keepdims=True)], axis=1).transpose(2, 0, 1)
 
@@ -47,7 +57,9 @@ class Stack:
 
     def extend(self, examples: Examples) -> Examples:
         """Adds the stack's columns to pairs that were not trained on."""
-        return examples.plus(self.margins(examples)[:, :, NO_FOLD], self.columns) if self.learners else examples
+        margins = [self.margins(examples)[:, :, NO_FOLD]] if self.learners else []
+        margins += [self.net_margins(examples)] if self.nets else []
+        return examples.plus(np.hstack(margins), self.columns) if margins else examples
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Runs work whose tasks must all run at once, as XGBoost's do. Spark itself never repeats such a job."""
+"""Runs work whose tasks must all run at once, as XGBoost's and PyTorch's do. Spark itself never repeats such a job."""
 
 import time
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from qdup_spark.spark.cluster import executor_ids, is_local, task_slots
 
 T = TypeVar("T")
 _ATTEMPTS = 4
+_ROWS_PER_WORKER = 50_000
 _NEWS_SECONDS = 10  # A task can fail over a lost peer before the driver hears of the loss.
 _START_SECONDS = 30  # For an executor that is on its way.
 
@@ -20,9 +21,13 @@ def require_fixed_executors(spark: SparkSession) -> None:
     is_dynamic = spark.sparkContext.getConf().get("spark.dynamicAllocation.enabled", "false").lower() == "true"
     if is_dynamic and not is_local(spark):
         raise UserError(
-            "XGBoost needs all its executors at once, which dynamic allocation cannot promise. "
+            "Training needs all its executors at once, which dynamic allocation cannot promise. "
             "Set spark.dynamicAllocation.enabled=false, and ask for a fixed number of them."
         )
+
+
+def worker_count(spark: SparkSession, wanted: int | None, rows: int) -> int:
+    return min(task_slots(spark), wanted or max(2, rows // _ROWS_PER_WORKER))
 
 
 def slots_for(spark: SparkSession, wanted: int) -> int:
@@ -40,7 +45,7 @@ def surviving_lost_executors(spark: SparkSession, workers: int, work: Callable[[
         except Exception:
             if not _wait(lambda known=before: not known <= executor_ids(spark), _NEWS_SECONDS):  # type: ignore[misc]
                 raise
-        log.warning("An executor was lost while trees were grown. Starting them again.")
+        log.warning("An executor was lost in training. Starting that learner again.")
         workers = slots_for(spark, workers)
     return work(workers)
 

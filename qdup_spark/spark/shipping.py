@@ -21,8 +21,11 @@ class Shipped:
     location: str
     is_archive: bool
 
-    def path(self) -> Path:
-        return Path(SparkFiles.get(self.location) if self.is_archive else self.location)
+    def path(self, spark_files: Path | None = None) -> Path:
+        """A process that a task has started must be told where Spark keeps its files."""
+        if not self.is_archive:
+            return Path(self.location)
+        return spark_files / self.location if spark_files else Path(SparkFiles.get(self.location))
 
 
 def ship(spark: SparkSession, folder: Path, name: str) -> Shipped:

@@ -21,7 +21,7 @@ from qdup_spark.storage import Location, check_output, finished, locate, publish
 from qdup_spark.storage.versions import MARKER
 from qdup_spark.training.learners.trees import check_workers
 from qdup_spark.training.procedure import check_inputs
-from qdup_spark.training.selection import CONTEXT_FAMILIES, check_selection
+from qdup_spark.training.selection import CONTEXT_FAMILIES, check_selection, reader_of_vectors
 
 FEATURES, MODEL, PREDICTIONS = "features", "model", "predictions.csv"
 
@@ -57,7 +57,7 @@ def pipeline(
 
 def featurizing_only_what_trains(config: Config) -> Config:
     chosen = ["graph" if name in CONTEXT_FAMILIES else name for name in config.model.families if name != "stack"]
-    if config.model.extra == "vectors":
+    if reader_of_vectors(config):
         chosen.append("word_vector")
     return config.model_copy(update={"families": tuple(dict.fromkeys(chosen))}) if config.model.families else config
 

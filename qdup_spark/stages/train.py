@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from qdup_spark.config import Config
+from qdup_spark.config.neural import CROSS_ENCODER
 from qdup_spark.featurizing.table import FeatureTable
 from qdup_spark.io.reuse import content_of, stage_key
 from qdup_spark.progress import Stopwatch, log
@@ -18,6 +19,7 @@ from qdup_spark.stages.profile import profile
 from qdup_spark.stages.register import register
 from qdup_spark.storage import Location, check_output, finished, publishing, put, temporary_folder
 from qdup_spark.training.champion import Registration, Registry
+from qdup_spark.training.learners.neural import checkpoint_source, nets_in
 from qdup_spark.training.procedure import Trained, fit_model
 from qdup_spark.training.record import UNQUOTED_REPORT, read_record, write_record
 from qdup_spark.training.tracking import REPORT, Tracker
@@ -106,6 +108,7 @@ def settings_that_train(config: Config) -> dict[str, object]:
         "dedupe": config.dedupe.model_dump(include=_RERANKER_READS),
         # Families that were asked for narrow a table. The same ones by default do not.
         "families": config.families if "families" in config.model_fields_set else None,
+        "checkpoint": repr(checkpoint_source(config)) if CROSS_ENCODER in nets_in(config) else None,
     }
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, FloatType
 
@@ -17,7 +17,7 @@ from qdup_spark.features.family import Columns
 from qdup_spark.featurizing.embeddings import EMBEDDING1, EMBEDDING2
 from qdup_spark.schema import COMPONENT, HASH1, HASH2, LABEL, SOURCE
 from qdup_spark.serving.examples import Examples, Matrix
-from qdup_spark.serving.parts import NO_FOLD, Stack
+from qdup_spark.serving.parts import NO_FOLD, Stack, stack_columns
 from qdup_spark.spark import materialize
 from qdup_spark.spark.frames import fingerprint
 from qdup_spark.training.dataset import Dataset, matrix_of, to_arrow
@@ -32,18 +32,35 @@ _STACKED, _WEIGHTS, _CONTEXT = "stacked", "edge_weights", "context"
 
 def with_stack(data: Dataset, stack: Stack) -> Dataset:
     """Adds the first level's margins, and drops the embeddings, which only the first level reads."""
-    if not stack.learners:
-        return data
+    if stack.learners:
+        data = _with_folded(data, stack)
+    return _with_nets(data, stack) if stack.nets else data
 
+
+def _with_folded(data: Dataset, stack: Stack) -> Dataset:
     def predict(examples: Examples, batch: pa.RecordBatch) -> list[Matrix]:
         margins = stack.margins(examples)
         return [stack.out_of_fold(margins, batch[FOLD].to_numpy()), stack.edge_weights(margins)]
 
     outputs = dict.fromkeys((_STACKED, _WEIGHTS), ArrayType(FloatType()))
     carried = data.frame.drop(EMBEDDING1, EMBEDDING2).columns
-    predicted = data.on(data.map(predict, outputs, [model.inputs for model in stack.predictors], carried))
-    extended = predicted.plus(_STACKED, stack.columns)
+    predicted = data.on(data.map(predict, outputs, [folds[0].inputs for folds in stack.learners.values()], carried))
+    extended = predicted.plus(_STACKED, stack_columns(stack.learners))
     return extended.on(materialize(extended.frame))
+
+
+def _with_nets(data: Dataset, stack: Stack) -> Dataset:
+    """A training row gets no value, since the nets have learnt from it."""
+    is_trained_on, readers = F.col(FOLD) != NO_FOLD, [net.inputs for net in stack.nets.values()]
+    others, outputs = data.where(~is_trained_on), {_STACKED: ArrayType(FloatType())}
+    predicted = others.map(lambda examples, _: [stack.net_margins(examples)], outputs, readers, data.frame.columns)
+    rows = data.frame.where(is_trained_on).withColumn(_STACKED, _undefined(len(stack.nets))).unionByName(predicted)
+    extended = data.on(rows).plus(_STACKED, stack_columns(stack.nets))
+    return extended.on(materialize(extended.frame))
+
+
+def _undefined(count: int) -> Column:
+    return F.array_repeat(F.lit(float("nan")).cast("float"), count)
 
 
 def with_graph_context(data: Dataset, seed: int, partitions: int) -> Dataset:
@@ -70,11 +87,10 @@ def with_graph_context(data: Dataset, seed: int, partitions: int) -> Dataset:
     )
     context = rows.repartition(partitions, COMPONENT).mapInArrow(compute, f"{KEY} long, {_CONTEXT} array<float>")  # type: ignore[arg-type]
     joined = data.frame.drop(_WEIGHTS).repartition(partitions, KEY).join(context.hint("shuffle_hash"), KEY, "left")
-    undefined = F.array_repeat(F.lit(float("nan")).cast("float"), len(columns))
     is_tied = F.col(_CONTEXT).isNotNull() & ~F.isnan(F.col(_CONTEXT)[columns.index("known_duplicate_share")])
-    extended = data.on(joined.withColumns({TIED: is_tied, _CONTEXT: F.coalesce(_CONTEXT, undefined)})).plus(
-        _CONTEXT, columns
-    )
+    extended = data.on(
+        joined.withColumns({TIED: is_tied, _CONTEXT: F.coalesce(_CONTEXT, _undefined(len(columns)))})
+    ).plus(_CONTEXT, columns)
     return extended.on(materialize(extended.frame.coalesce(partitions)))
 
 

@@ -11,13 +11,14 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import FloatType
 
 from qdup_spark.config import Config
+from qdup_spark.config.neural import NEURAL
 from qdup_spark.config.training import ModelSettings
 from qdup_spark.errors import UserError
 from qdup_spark.progress import Stopwatch
 from qdup_spark.schema import LABEL, QUESTION1, QUESTION2
 from qdup_spark.serving.decision import Calibration, choose_threshold
 from qdup_spark.serving.model import SplitPlan
-from qdup_spark.serving.parts import GRAPH, TEXT, Part, Stack
+from qdup_spark.serving.parts import GRAPH, TEXT, Part, Stack, stack_columns
 from qdup_spark.serving.predictors import Inputs, Predictor
 from qdup_spark.spark import in_parallel, task_count
 from qdup_spark.spark.frames import collect_arrow
@@ -35,22 +36,22 @@ _QUOTED_CHARACTERS = 400
 
 def first_level_inputs(selection: Selection, config: Config) -> dict[str, Inputs]:
     names = config.model.stack if config.model.kind == "stack" and selection.text_columns else ()
-    return {
-        n: learners.inputs_of(n, selection.text_columns, list(selection.families), config.model.extra) for n in names
-    }
+    return {name: learners.inputs_of(name, selection.text_columns, list(selection.families), config) for name in names}
 
 
 def part_inputs(selection: Selection, config: Config) -> dict[str, tuple[str, Inputs]]:
     """Each part's learner, and what it reads. `GRAPH_ALONE` only shows how much the sampling gives away."""
-    stacked = Stack({name: [] for name in first_level_inputs(selection, config)}).columns
-    text = selection.text_columns + stacked
+    first_level = first_level_inputs(selection, config)
+    stacked = stack_columns(name for name in first_level if name not in NEURAL)
+    joined = stack_columns(name for name in first_level if name in NEURAL)
+    text = selection.text_columns + stacked + joined
 
     def learner(columns: list[str]) -> tuple[str, Inputs]:
         if config.model.kind == "stack":
             cosine = ["sentence_cosine"] if "sentence_cosine" in columns else []
-            return "xgboost", Inputs(columns=tuple(columns), start=(*stacked, *cosine))
+            return "xgboost", Inputs(columns=tuple(columns), start=(*stacked, *cosine), joined=tuple(joined))
         kind = config.model.kind
-        return kind, learners.inputs_of(kind, columns, list(selection.families), config.model.extra)
+        return kind, learners.inputs_of(kind, columns, list(selection.families), config)
 
     parts = {TEXT: learner(text)}
     if selection.graph_columns:
@@ -68,22 +69,29 @@ class Round:
     stack: Stack
     counts: dict[str, tuple[int, int]]
     """Non-duplicates and duplicates on each side."""
+    net_curves: dict[str, dict[str, list[float]]]
+    """Those of the stack's nets, by column."""
 
     @classmethod
     def prepare(cls, data: Dataset, plan: SplitPlan, selection: Selection, config: Config, watch: Stopwatch) -> "Round":
         data = data.on(with_splits(data.frame, plan))
         counts = _count_sides(data.frame, plan)
-        stack = Stack({})
-        if first_level := first_level_inputs(selection, config):
-            stack = Stack(
-                {name: _fit_folds(name, inputs, data, counts, config, watch) for name, inputs in first_level.items()}
-            )
+        folded, nets = {}, {}
+        for name, inputs in first_level_inputs(selection, config).items():
+            if name in NEURAL:
+                with watch.stage(name):
+                    nets[name] = learners.fit(name, _task(data, counts, inputs, config))
+            else:
+                folded[name] = _fit_folds(name, inputs, data, counts, config, watch)
+        stack = Stack(folded, {name: net.predictor for name, net in nets.items()})
+        if stack.columns:
             with watch.stage("first-level predictions"):
                 data = with_stack(data, stack)
         if selection.graph_columns:
             with watch.stage("links and neighbourhood"):
                 data = with_graph_context(data, plan.seed, task_count(data.frame, data.frame.count()))
-        return cls(data, stack, counts)
+        curves = dict(zip(stack_columns(nets), (net.curves for net in nets.values()), strict=True))
+        return cls(data, stack, counts, curves)
 
     def fit(self, kind: str, inputs: Inputs, config: Config) -> Fitted:
         return learners.fit(kind, _task(self.data, self.counts, inputs, config))

@@ -17,11 +17,13 @@ from qdup_spark.schema import COMPONENT, HASH1, HASH2, LABEL, MINED
 from qdup_spark.serving.model import GraphRecord, Model, ModelManifest, SplitPlan
 from qdup_spark.serving.parts import GRAPH, RERANK, Part
 from qdup_spark.spark import apply_settings, materialize
+from qdup_spark.spark.barrier import require_fixed_executors
 from qdup_spark.training.context import TIED, graph_fingerprint
 from qdup_spark.training.dataset import Dataset
 from qdup_spark.training.drift import describe_features
 from qdup_spark.training.evaluation import Evaluation
 from qdup_spark.training.fitting import GRAPH_ALONE, Round, first_level_inputs, part_inputs
+from qdup_spark.training.learners.neural import check_nets, nets_in
 from qdup_spark.training.learners.trees import check_workers
 from qdup_spark.training.reranker import fit_reranker, wants_reranker
 from qdup_spark.training.seen import seen_pairs
@@ -31,6 +33,7 @@ from qdup_spark.training.splits import SPLIT, TEST, TRAIN, VALIDATION, plan_spli
 FEWEST_LABELS = 50
 _PRECISION_SLACK = 0.03
 _SETTINGS = {"seed", "split", "model", "xgboost", "random_forest", "linear", "net", "rerank"}
+_NET_SETTINGS = {"neural", "siamese", "cross_encoder"}
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,8 @@ def fit_model(table: FeatureTable, config: Config, watch: Stopwatch) -> Trained:
         parts=tuple(parts),
         thresholds={name: part.threshold for name, part in parts.items()},
         importance={name: _shares(part) for name, part in parts.items()},
-        families=selection.families | ({"stack": tuple(current.stack.columns)} if current.stack.learners else {}),
-        curves={name: result.curves for name, result in fitted.items()},
+        families=selection.families | ({"stack": tuple(current.stack.columns)} if current.stack.columns else {}),
+        curves={name: result.curves for name, result in fitted.items()} | current.net_curves,
         sizes={side: sum(counts) for side, counts in current.counts.items()} | {TEST: len(rows)},
     )
     parts.pop(GRAPH_ALONE, None)
@@ -83,7 +86,9 @@ def fit_model(table: FeatureTable, config: Config, watch: Stopwatch) -> Trained:
         question_columns=(",".join(source.question1), ",".join(source.question2)),
         kind=config.model.kind,
         definition=selection.definition,
-        settings=flatten(config.model_dump(mode="json", include=_SETTINGS)),
+        settings=flatten(
+            config.model_dump(mode="json", include=_SETTINGS | (_NET_SETTINGS if nets_in(config) else set()))
+        ),
         split=plan,
         graph=_graph_record(current.data) if GRAPH in parts else None,
         precision=config.model.precision,
@@ -118,6 +123,9 @@ def prepare(table: FeatureTable, config: Config, watch: Stopwatch) -> tuple[Sele
     """What all rounds share."""
     apply_settings(table.rows.sparkSession, config.spark)
     check_workers(table.rows.sparkSession, config)
+    if nets := nets_in(config):
+        require_fixed_executors(table.rows.sparkSession)
+        check_nets(nets, config)
     table.manifest.definition.warn_of_overruled(config, "feature table")
     if MINED in table.rows.columns and "families" in config.model_fields_set:  # A preset would ask for the graph.
         config = config.model_copy(update={"families": tuple(name for name in config.families if name != "graph")})

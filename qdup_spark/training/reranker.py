@@ -1,4 +1,4 @@
-"""Trains the reranker: trees that read what the text part reads, but learn from the pairs that a corpus brings.
+"""Trains the reranker: a net, or trees that read the features, which learn from the pairs that a corpus brings.
 
 Labelled pairs were chosen to be hard or likely, so a model that has seen only those calls half of all nearest
 neighbours duplicates. Here each neighbour that the training labels do not link to the question is a negative.
@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, FloatType
 
 from qdup_spark.config import Config
+from qdup_spark.config.neural import CROSS_ENCODER, NEURAL
 from qdup_spark.features.featurizer import Featurizer
 from qdup_spark.featurizing.table import FeatureTable
 from qdup_spark.retrieval.clusters import closure, with_groups
@@ -18,6 +19,7 @@ from qdup_spark.retrieval.scoring import with_sides
 from qdup_spark.retrieval.sharding import shard
 from qdup_spark.schema import HASH1, HASH2, LABEL, QUESTION1, QUESTION2
 from qdup_spark.serving.examples import Examples, Matrix
+from qdup_spark.serving.parts import stack_columns
 from qdup_spark.serving.predictors import Inputs, Predictor
 from qdup_spark.spark import materialize
 from qdup_spark.spark.frames import draw
@@ -35,12 +37,19 @@ _BOOSTING = {"rounds": 300, "patience": 20, "learning_rate": 0.12}
 
 
 def wants_reranker(current: Round, selection: Selection, config: Config) -> bool:
-    has_labels = sum(current.counts[TRAIN]) >= config.rerank.fewest_labels
-    return config.rerank.questions > 0 and has_labels and "sentence" in selection.families
+    can_learn = sum(current.counts[TRAIN]) >= config.rerank.fewest_labels and "sentence" in selection.families
+    return config.rerank.questions > 0 and (can_learn or _is_given(config))
+
+
+def _is_given(config: Config) -> bool:
+    return config.rerank.kind == CROSS_ENCODER and not config.cross_encoder.epochs
 
 
 def fit_reranker(table: FeatureTable, current: Round, selection: Selection, config: Config) -> Predictor | None:
     """None where the neighbours hold too few pairs of either class to learn from."""
+    kind, reads_wording = config.rerank.kind, Inputs(columns=(), wording=True)
+    if _is_given(config):
+        return current.fit(kind, reads_wording, config).predictor
     assert table.embeddings is not None
     rows = current.data.frame.where(F.col(HASH1) != F.col(HASH2))
     pairs, questions = _mine(rows, table.embeddings, config)
@@ -48,21 +57,26 @@ def fit_reranker(table: FeatureTable, current: Round, selection: Selection, conf
     if min(counts.get((TRAIN, label), 0) for label in (0, 1)) < _FEWEST_OF_A_CLASS or (VALIDATION, 1) not in counts:
         return None
     total, stack, shipped = sum(counts.values()), current.stack, current.data.shipped
-    columns = (*selection.text_columns, *stack.columns)
+    bare = with_sides(pairs, total, questions, questions).withColumns(
+        {DENSE: F.array(F.lit(0).cast("float")), WEIGHT: F.lit(1.0)}
+    )
+    if kind in NEURAL:
+        return learners.fit(kind, Task(Dataset(bare, (), shipped), total, reads_wording, config, config.seed)).predictor
+    stacked = stack_columns(stack.learners)  # The stack's nets have learnt from many of these pairs.
+    columns = (*selection.text_columns, *stacked)
 
     def describe(examples: Examples, batch: pa.RecordBatch) -> list[Matrix]:
         featurizer = Featurizer(examples.batch.config, examples.batch.resources)
         examples = Examples(featurizer.compute(examples.batch), featurizer.columns, examples.batch)
         if stack.learners:
-            examples = examples.plus(stack.out_of_fold(stack.margins(examples), batch[FOLD].to_numpy()), stack.columns)
+            examples = examples.plus(stack.out_of_fold(stack.margins(examples), batch[FOLD].to_numpy()), stacked)
         return [examples.dense(columns)]
 
-    bare = with_sides(pairs, total, questions, questions).withColumn(DENSE, F.array(F.lit(0).cast("float")))
     reads_all = Inputs(columns=(), embeddings=True)
     described = Dataset(bare, (), shipped).map(
-        describe, {"described": ArrayType(FloatType())}, [reads_all], [KEY, LABEL, SPLIT, FOLD]
+        describe, {"described": ArrayType(FloatType())}, [reads_all], [KEY, LABEL, SPLIT, WEIGHT, FOLD]
     )
-    frame = materialize(described.withColumnRenamed("described", DENSE).withColumn(WEIGHT, F.lit(1.0)))
+    frame = materialize(described.withColumnRenamed("described", DENSE))
     settings = config.model_copy(update={"xgboost": config.xgboost.model_copy(update=_BOOSTING)})
     task = Task(Dataset(frame, columns, shipped), total, Inputs(columns=columns), settings, config.seed)
     return learners.fit("xgboost", task).predictor

@@ -35,3 +35,12 @@ def test_the_reranker_tells_neighbours_apart_and_leaves_the_text_part_alone(spar
     pd.testing.assert_series_equal(probabilities, plain.predict(found).probability)
     reranked, cosine, text = (average_precision_score(labels, by) for by in (found.score, found.cosine, probabilities))
     assert reranked > max(cosine, text, 0.95)
+
+    pytest.importorskip("torch")
+    with_vectors = quick | {"families": "token,word_vector,sentence"}
+    config = load_config(overrides=with_vectors | {"rerank.kind": "siamese_dense", "siamese.epochs": 2})
+    net = train(featurize(frame, config), config, tmp_path / "net").model
+    found = dedupe(corpus, tmp_path / "by_net", model=net).pairs.toPandas()
+    labels = found.id1.astype(int) // 4 == found.id2.astype(int) // 4
+    assert type(net.parts["rerank"].predictor).__name__ == "Siamese"
+    assert average_precision_score(labels, found.score) > max(average_precision_score(labels, found.cosine), 0.9)

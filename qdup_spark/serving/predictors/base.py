@@ -19,12 +19,21 @@ class Inputs(Record):
     terms: bool = False
     vectors: bool = False
     embeddings: bool = False
+    wording: bool = False
+    """Whether it reads the questions themselves, token by token."""
     start: tuple[str, ...] = ()
     """Those of the columns through which a line is fitted, for boosting to start from."""
+    joined: tuple[str, ...] = ()
+    """Those of the columns that training rows lack. The validation rows weigh them against the trees."""
 
     @property
     def reads_text(self) -> bool:
-        return self.terms or self.vectors or self.embeddings
+        return self.terms or self.vectors or self.embeddings or self.wording
+
+
+def as_array(content: bytes | bytearray) -> NDArray[np.uint8]:
+    """A file in another library's format, as one of a predictor's arrays."""
+    return np.frombuffer(content, np.uint8)
 
 
 class Predictor(ABC):

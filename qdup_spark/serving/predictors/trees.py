@@ -47,13 +47,21 @@ class BoostedTrees(Predictor):
         values = design if isinstance(design, np.ndarray) else design.data
         values += np.abs(values) * _ABOVE_ROUNDING + _ABOVE_ROUNDING / 64
         margins: Matrix = self.booster.inplace_predict(design, predict_type="margin", base_margin=self.start(examples))
-        return margins
+        if "joined_weights" not in self.arrays:
+            return margins
+        opinions = np.column_stack([margins, examples.dense(self.inputs.joined)])
+        joined = (opinions * self.arrays["joined_weights"]).sum(axis=1) + self.arrays["joined_bias"]
+        return np.where(np.isnan(joined), margins, joined)  # No net has an opinion on a row that it trained on.
 
     def importance(self) -> Matrix:
         gains = self.booster.get_score(importance_type="total_gain")
         by_column = np.array([gains.get(f"f{place}", 0) for place in range(len(self.inputs.columns))], np.float32)
         if self.inputs.start:
             by_column[[self.inputs.columns.index(name) for name in self.inputs.start]] += self.arrays["start_gains"]
+        if self.inputs.joined:
+            shares = self.arrays["joined_shares"]
+            by_column *= shares[0] / (by_column.sum() or 1)
+            by_column[[self.inputs.columns.index(name) for name in self.inputs.joined]] = shares[1:]
         return by_column
 
 

@@ -15,12 +15,11 @@ from qdup_spark.text.encoder import onnx_backend, torch_backend
 from qdup_spark.text.encoder.backend import Backend, Description
 from qdup_spark.text.encoder.quantise import quantise_rows
 from qdup_spark.text.encoder.source import ModelSource, transformer_folder
-from qdup_spark.text.encoder.tokenizer import Tokenizer, cut
+from qdup_spark.text.encoder.tokenizer import CHARACTERS_PER_TOKEN, Tokenizer, cut
 
 __all__ = ["ENCODER", "Encoder", "Reach"]
 
 _FORMAT = 1  # Raise it when a conversion changes, so that caches are rebuilt.
-_CHARACTERS_PER_TOKEN = 20  # Far above any prose, so that cutting the text first changes no token.
 _TOKENS_AT_ONCE = 1 << 21  # Bounds the memory that tokens take, however many long texts are given.
 
 
@@ -38,7 +37,7 @@ class Encoder:
         self._folder = folder
         self._description = Description.read(folder)
         self._tokenizer = Tokenizer(transformer_folder(folder))
-        self._max_characters = self._description.max_tokens * _CHARACTERS_PER_TOKEN
+        self._max_characters = self._description.max_tokens * CHARACTERS_PER_TOKEN
         self.dimension = self._description.dimension
 
     def encode(self, texts: Sequence[str], gpu: str | None = None) -> NDArray[np.int8]:

@@ -20,9 +20,28 @@ _GELU_ZERO = 16
 _GELU_FLOOR = 0.17
 
 
+def is_plain_bert(config: Mapping[str, Any]) -> bool:
+    return (
+        config.get("model_type") == "bert"
+        and config.get("hidden_act") == "gelu"
+        and config.get("position_embedding_type", "absolute") == "absolute"
+    )
+
+
 def bert_graph(config: Mapping[str, Any], weights: Mapping[str, NDArray[np.float32]]) -> onnx.ModelProto:
     """Maps `ids` (texts, tokens) to the last layer's states (texts, tokens, width)."""
-    return _Builder(config, weights).build()
+    builder = _Builder(config, weights)
+    return builder.graph(builder.states(builder.embed()), "ids")
+
+
+def pair_graph(
+    config: Mapping[str, Any], weights: Mapping[str, NDArray[np.float32]], signs: NDArray[np.float32]
+) -> onnx.ModelProto:
+    """Maps `ids` and `segments` (texts, tokens) to the sum of a classifier's logits, each times its sign."""
+    builder = _Builder(config, weights)
+    first = builder.op("Gather", builder.states(builder.embed("segments")), np.int64(0), axis=1)
+    pooled = builder.op("Tanh", builder.exact_dense(first, "pooler.dense"))
+    return builder.graph(builder.op("MatMul", builder.exact_dense(pooled, "classifier"), signs), "ids", "segments")
 
 
 def overflow_probe() -> onnx.ModelProto:
@@ -48,23 +67,27 @@ class _Builder:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
 
-    def build(self) -> onnx.ModelProto:
-        embedded = self.embed()
+    def graph(self, output: str, *inputs: str) -> onnx.ModelProto:
+        given = [helper.make_tensor_value_info(name, TensorProto.INT64, ["texts", "tokens"]) for name in inputs]
+        result = helper.make_tensor_value_info(output, TensorProto.FLOAT, None)
+        return _model(helper.make_graph(self.nodes, "bert", given, [result], self.constants))
+
+    def states(self, embedded: str) -> str:
         by_text = self.op("Shape", embedded)
         states = self.by_token(embedded)
         for layer in range(self.config["num_hidden_layers"]):
             states = self.attend(states, by_text, f"encoder.layer.{layer}.attention")
             states = self.feed_forward(states, f"encoder.layer.{layer}")
-        output = helper.make_tensor_value_info(self.op("Reshape", states, by_text), TensorProto.FLOAT, None)
-        ids = helper.make_tensor_value_info("ids", TensorProto.INT64, ["texts", "tokens"])
-        return _model(helper.make_graph(self.nodes, "bert", [ids], [output], self.constants))
+        return self.op("Reshape", states, by_text)
 
-    def embed(self) -> str:
+    def embed(self, segments: str | None = None) -> str:
         table, scales = quantise_rows(self.weights["embeddings.word_embeddings.weight"])
         tokens = self.op("Cast", self.op("Gather", table, "ids"), to=TensorProto.FLOAT)
         tokens = self.op("Mul", tokens, self.op("Gather", scales[:, None], "ids"))
-        first_segment = self.weights["embeddings.token_type_embeddings.weight"][0]
-        positions = self.weights["embeddings.position_embeddings.weight"] + first_segment
+        by_segment = self.weights["embeddings.token_type_embeddings.weight"]
+        if segments:
+            tokens = self.op("Add", tokens, self.op("Gather", by_segment - by_segment[0], segments))
+        positions = self.weights["embeddings.position_embeddings.weight"] + by_segment[0]
         positions_used = self.op("Slice", positions, np.array([0]), self.op("Shape", "ids", start=1))
         return self.add_and_normalise(tokens, positions_used, "embeddings")
 
@@ -92,6 +115,9 @@ class _Builder:
         balanced = self.op("Mul", states, norms)
         quantised, steps = self.to_bytes(balanced, self.row_max(self.op("Abs", balanced)), _SIGNED_ZERO)
         return [self.product(quantised, steps, _SIGNED_ZERO, layer, norms) for layer in layers]
+
+    def exact_dense(self, states: str, layer: str) -> str:
+        return self.op("Gemm", states, self.weights[f"{layer}.weight"], self.weights[f"{layer}.bias"], transB=1)
 
     def to_bytes(self, states: str, top: str, zero: int) -> tuple[str, str]:
         """Bytes in which each row's `top` is 255, and the size of one step in each row."""

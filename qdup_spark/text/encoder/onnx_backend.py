@@ -1,63 +1,45 @@
 """Runs BERT-based models on ONNX Runtime, on the CPU and without PyTorch."""
 
-import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qdup_spark.text.encoder.backend import Description, equal_length_batches
+from qdup_spark.text.encoder.runtime import BATCH_TOKENS, open_session, overflows
 from qdup_spark.text.encoder.source import WEIGHTS, read_json, read_weights, transformer_folder
-from qdup_spark.text.encoder.tokenizer import TOKENIZER, thread_count, unknown_id
+from qdup_spark.text.encoder.tokenizer import TOKENIZER, unknown_id
 
 _GRAPH = "model.onnx"
 _PROBE = "overflow_probe.onnx"
-_BATCH_TOKENS = 512  # Enough rows to keep the matrix kernel busy, few enough to stay in the processor's cache.
 _POOLINGS = {"pooling_mode_mean_tokens": "mean", "pooling_mode_cls_token": "cls"}
 
 
 class OnnxBackend:
     def __init__(self, folder: Path, description: Description) -> None:
-        # Without VNNI, x86 adds byte products in 16 bits, which overflow. The remedy is slower, so test for the need.
-        (product,) = _session(folder / _PROBE).run(None, {"row": np.full((1, 64), 255, np.uint8)})
-        self._session = _session(folder / _GRAPH, avoid_overflow=product.item() != 64 * 255 * 127)
+        self._session = open_session(folder / _GRAPH, overflows(folder / _PROBE))
         self._description = description
 
     def embed(self, texts: Sequence[str], ids: Sequence[list[int]], gpu: str | None) -> NDArray[np.float32]:
         embeddings = np.empty((len(ids), self._description.dimension), np.float32)
-        for places, _ in equal_length_batches(list(map(len, ids)), _BATCH_TOKENS):
+        for places, _ in equal_length_batches(list(map(len, ids)), BATCH_TOKENS):
             (states,) = self._session.run(None, {"ids": np.array([ids[place] for place in places], np.int64)})
             embeddings[places] = states.mean(axis=1) if self._description.pooling == "mean" else states[:, 0]
         return embeddings
 
 
-def _session(graph: Path, avoid_overflow: bool = False) -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read when the library loads.
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = thread_count()
-    options.enable_mem_pattern = False  # It would keep a plan for every batch shape.
-    options.add_session_config_entry("session.x64quantprecision", str(int(avoid_overflow)))
-    slower_than_their_parts = ["SkipLayerNormFusion", "BiasGeluFusion"]
-    return onnxruntime.InferenceSession(
-        graph, options, ["CPUExecutionProvider"], disabled_optimizers=slower_than_their_parts
-    )
-
-
 def supports(model: Path) -> bool:
     """Whether the model is a plain BERT followed by mean or first-token pooling, and nothing more."""
+    from qdup_spark.text.encoder.bert import is_plain_bert
+
     transformer = transformer_folder(model)
     config = read_json(transformer / "config.json")
     modules = [module["type"].rpartition(".")[2] for module in read_json(model / "modules.json")]
     return (
         modules in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"])
-        and config.get("model_type") == "bert"
-        and config.get("hidden_act") == "gelu"
-        and config.get("position_embedding_type", "absolute") == "absolute"
+        and is_plain_bert(config)
         and _pooling(model) is not None
         and not read_json(model / "config_sentence_transformers.json").get("default_prompt_name")
         and not read_json(transformer / "sentence_bert_config.json").get("do_lower_case")

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from qdup_spark.errors import Unavailable, UserError
 
 PINNED_REVISIONS = {"sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"}
 WEIGHTS = "model.safetensors"
+_SENTENCE_MODEL = "sentence.model"
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
@@ -26,17 +27,19 @@ class ModelSource:
     revision: str | None = None
     stamps: tuple[tuple[str, int, int], ...] | None = None
     """Set for a local folder."""
+    setting: str = field(default=_SENTENCE_MODEL, repr=False)
+    """The one that named it."""
 
     @classmethod
-    def parse(cls, model: str) -> "ModelSource":
+    def parse(cls, model: str, setting: str = _SENTENCE_MODEL) -> "ModelSource":
         path = Path(model).expanduser()
         if path.is_dir():
-            return cls(str(path.resolve()), stamps=file_stamps(*path.rglob("*")))
+            return cls(str(path.resolve()), stamps=file_stamps(*path.rglob("*")), setting=setting)
         if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*(@.+)?", model):
-            raise UserError(f"sentence.model: there is no folder {model}, and that is not the name of a model.")
+            raise UserError(f"{setting}: there is no folder {model}, and that is not the name of a model.")
         name, _, revision = model.partition("@")
         name = name if "/" in name else f"sentence-transformers/{name}"
-        return cls(name, revision or PINNED_REVISIONS.get(name))
+        return cls(name, revision or PINNED_REVISIONS.get(name), setting=setting)
 
     def folder(self, *more_files: str) -> Path:
         """The model's settings, tokenizer and safetensors, and any other files that match `more_files`."""
@@ -55,9 +58,10 @@ class ModelSource:
         except Exception as error:  # The client raises its own errors, its HTTP library's and the system's.
             cause = (str(error).strip() or type(error).__name__).splitlines()[0]
             is_mistake = isinstance(error, HFValidationError | RepositoryNotFoundError | RevisionNotFoundError)
+            without = ", or do without a model with `--config offline`" if self.setting == _SENTENCE_MODEL else ""
             raise (UserError if is_mistake else Unavailable)(
-                f"Could not download the model {self.name}: {cause}\nCheck its name and the network, give a folder "
-                "with `--set sentence.model=FOLDER`, or do without a model with `--config offline`."
+                f"Could not download the model {self.name}: {cause}\nCheck its name and the network, or give a folder "
+                f"with `--set {self.setting}=FOLDER`{without}."
             ) from error
         return Path(found)
 

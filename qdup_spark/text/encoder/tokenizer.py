@@ -11,6 +11,7 @@ from qdup_spark.errors import UserError
 from qdup_spark.text.encoder.source import read_json
 
 TOKENIZER = "tokenizer.json"
+CHARACTERS_PER_TOKEN = 20  # Far above any prose, so that cutting the text first changes no token.
 
 # The `torch` extra holds the library below 1.0, which changed the API.
 _COMPILES = hasattr(tokenizers.Tokenizer, "compile")
@@ -23,12 +24,16 @@ def thread_count() -> int:
 
 
 class Tokenizer:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, source: Path | bytes) -> None:
+        """From a model's folder, or from the content of its file."""
         self._tokenizer: Any
         try:
-            self._tokenizer = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER))
+            self._tokenizer = tokenizers.Tokenizer.from_str(
+                (source if isinstance(source, bytes) else (source / TOKENIZER).read_bytes()).decode()
+            )
         except Exception as error:  # The library raises nothing narrower.
-            raise UserError(f"Cannot read {folder / TOKENIZER} ({error}). Save or download the model again.") from None
+            name = "the model's tokenizer" if isinstance(source, bytes) else source / TOKENIZER
+            raise UserError(f"Cannot read {name} ({error}). Save or download the model again.") from None
         if _COMPILES:
             tokenizers.set_max_threads(thread_count())
             self._tokenizer = self._tokenizer.compile()
@@ -38,13 +43,22 @@ class Tokenizer:
 
     def ids(self, texts: Sequence[str], limit: int, *, markers: bool) -> list[list[int]]:
         """At most `limit` tokens of each text, which include the `markers` that open and close it."""
+        return [encoding.ids for encoding in self._encode(texts, limit, markers)]
+
+    def pairs(
+        self, texts: Sequence[str], places: Sequence[Sequence[int]], limit: int
+    ) -> tuple[list[list[int]], list[list[int]]]:
+        """For each two places, at most `limit` tokens of those two texts together, and each token's segment."""
+        texts = [cut(text.strip(), limit * CHARACTERS_PER_TOKEN) for text in texts]
+        encodings = self._encode([(texts[first], texts[second]) for first, second in places], limit, markers=True)
+        return [encoding.ids for encoding in encodings], [encoding.type_ids for encoding in encodings]
+
+    def _encode(self, texts: Sequence[str | tuple[str, str]], limit: int, markers: bool) -> Any:
         if _COMPILES:
             options = {"padding": None, "truncation": tokenizers.Truncation(limit)}
-            encodings = self._tokenizer.encode_batch(texts, add_special_tokens=markers, **options)
-        else:
-            self._tokenizer.enable_truncation(limit)
-            encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=markers)
-        return [encoding.ids for encoding in encodings]
+            return self._tokenizer.encode_batch(texts, add_special_tokens=markers, **options)
+        self._tokenizer.enable_truncation(limit)
+        return self._tokenizer.encode_batch_fast(texts, add_special_tokens=markers)
 
     def id_of(self, token: str) -> int | None:
         found: int | None = self._tokenizer.token_to_id(token)

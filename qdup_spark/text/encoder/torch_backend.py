@@ -59,7 +59,7 @@ def _sentence_transformers(name: str) -> Any:
             f'The sentence model {name} runs on PyTorch, which is not installed. In the clone, run `pip install ".'
             '[torch]"`, on the executors too.'
         ) from None
-    transformers.logging.disable_progress_bar()
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     return sentence_transformers
 
 

@@ -1,21 +1,17 @@
 """Logistic regression and the linear SVM, on Spark ML."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from pyspark.ml.classification import LinearSVC, LogisticRegression
 from pyspark.ml.functions import array_to_vector
 from pyspark.sql import functions as F
 
 from qdup_spark.schema import LABEL
 from qdup_spark.serving.predictors import Linear
-from qdup_spark.serving.predictors.scaling import fit_scaling, moments
+from qdup_spark.serving.predictors.scaling import fit_scaling
 from qdup_spark.spark import materialize, task_count
-from qdup_spark.spark.frames import collect_arrow
-from qdup_spark.training.dataset import Block, Dataset, matrix_of, to_arrow
-from qdup_spark.training.learners.base import FEATURES, WEIGHT, Fitted, Task, design_rows
+from qdup_spark.training.learners.base import FEATURES, WEIGHT, Fitted, Task, design_rows, summed_moments
 from qdup_spark.training.splits import SPLIT, TRAIN
 
 
@@ -29,7 +25,7 @@ def fit_svm(task: Task) -> Fitted:
 
 def _fit(task: Task, estimator: Any) -> Fitted:
     data, settings = task.data.where(F.col(SPLIT) == TRAIN), task.config.linear
-    scaling = fit_scaling(_moments(data, task.inputs.columns))
+    scaling = fit_scaling(summed_moments(data, task.inputs.columns))
     rows = design_rows(data, Linear(task.inputs, scaling), task_count(data.frame, task.rows, 200_000))
     features = F.col(FEATURES) if task.inputs.terms else array_to_vector(F.col(FEATURES))
     model = estimator(
@@ -46,13 +42,3 @@ def _fit(task: Task, estimator: Any) -> Fitted:
         "bias": np.array([model.intercept], np.float32),
     }
     return Fitted(Linear(task.inputs, scaling | arrays), {"training": list(summary.objectiveHistory)})
-
-
-def _moments(data: Dataset, columns: tuple[str, ...]) -> np.ndarray:
-    def add_up(blocks: Iterator[Block]) -> Iterator[pa.RecordBatch]:
-        total = sum((moments(examples.dense(columns)) for examples, _ in blocks), np.zeros((3, len(columns))))
-        yield pa.record_batch([to_arrow(total.reshape(1, -1))], names=["moments"])
-
-    sums = collect_arrow(data.map_partitions(add_up, "moments array<double>", [], []))["moments"]
-    total: np.ndarray = matrix_of(sums.combine_chunks()).sum(axis=0).reshape(3, -1)
-    return total

@@ -10,19 +10,20 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from qdup_spark.config import Config
+from qdup_spark.config.training import BoostingSettings
 from qdup_spark.errors import UserError
 from qdup_spark.schema import LABEL
-from qdup_spark.serving.predictors import BoostedTrees, Forest
-from qdup_spark.serving.predictors.base import Arrays
-from qdup_spark.spark import materialize, task_slots
-from qdup_spark.spark.barrier import require_fixed_executors, slots_for, surviving_lost_executors
+from qdup_spark.serving.predictors import BoostedTrees, Forest, Inputs
+from qdup_spark.serving.predictors.base import Arrays, as_array
+from qdup_spark.spark import materialize
+from qdup_spark.spark.barrier import require_fixed_executors, slots_for, surviving_lost_executors, worker_count
 from qdup_spark.spark.frames import collect_arrow
 from qdup_spark.training.dataset import DENSE
 from qdup_spark.training.learners.base import FEATURES, START, WEIGHT, Fitted, Task, design_rows
+from qdup_spark.training.learners.joining import join_nets
 from qdup_spark.training.metrics import log_loss
 from qdup_spark.training.splits import KEY, SPLIT, TRAIN, VALIDATION, pair_draw
 
-_ROWS_PER_WORKER = 50_000
 _START_ROWS = 100_000
 _FEW_BINS = 32  # Workers exchange a histogram per node and column, which rules the time where either are many.
 _STOPS = "is_validation"
@@ -31,23 +32,14 @@ _STOPS = "is_validation"
 def fit_boosting(task: Task) -> Fitted:
     from xgboost.spark import SparkXGBClassifier
 
-    settings, start = task.config.xgboost, _fit_start(task) if task.inputs.start else {}
+    start = _fit_start(task) if task.inputs.start else {}
     model = _grow(
         SparkXGBClassifier,
         task,
         start,
         lambda rows: rows.withColumn(_STOPS, F.col(SPLIT) == VALIDATION),
         validation_indicator_col=_STOPS,
-        n_estimators=settings.rounds,
-        early_stopping_rounds=settings.patience,
-        eval_metric="logloss",
-        learning_rate=settings.learning_rate,
-        max_depth=settings.max_depth or default_depth(task.rows),
-        min_child_weight=settings.min_child_weight,
-        subsample=settings.subsample,
-        colsample_bytree=settings.colsample,
-        reg_lambda=settings.l2,
-        max_bin=_FEW_BINS if task.inputs.reads_text else 128,
+        **boosting_settings(task.config.xgboost, task.rows, task.inputs),
     )
     booster, summary = model.get_booster(), model.training_summary
     assert summary
@@ -56,7 +48,23 @@ def fit_boosting(task: Task) -> Fitted:
         "validation": summary.validation_objective_history["logloss"],
     }
     # A bare booster predicts with all its trees, so those after the best round are cut off.
-    return Fitted(BoostedTrees(task.inputs, start | _arrays(booster[: booster.best_iteration + 1])), curves)
+    trees = BoostedTrees(task.inputs, start | _arrays(booster[: booster.best_iteration + 1]))
+    return Fitted(join_nets(trees, task.data) if task.inputs.joined else trees, curves)
+
+
+def boosting_settings(settings: BoostingSettings, rows: int, inputs: Inputs) -> dict[str, Any]:
+    return {
+        "n_estimators": settings.rounds,
+        "early_stopping_rounds": settings.patience,
+        "eval_metric": "logloss",
+        "learning_rate": settings.learning_rate,
+        "max_depth": settings.max_depth or default_depth(rows),
+        "min_child_weight": settings.min_child_weight,
+        "subsample": settings.subsample,
+        "colsample_bytree": settings.colsample,
+        "reg_lambda": settings.l2,
+        "max_bin": _FEW_BINS if inputs.reads_text else 128,
+    }
 
 
 def fit_forest(task: Task) -> Fitted:
@@ -120,7 +128,7 @@ def _fit_start(task: Task) -> Arrays:
 
 def _grow(estimator: Any, task: Task, start: Arrays, choose: Callable[[DataFrame], DataFrame], **settings: Any) -> Any:
     spark = task.data.frame.sparkSession
-    workers = min(task_slots(spark), task.config.xgboost.workers or max(2, task.rows // _ROWS_PER_WORKER))
+    workers = worker_count(spark, task.config.xgboost.workers, task.rows)
     logging.getLogger("XGBoost-PySpark").setLevel(logging.ERROR)
     shared: dict[str, Any] = {
         "features_col": FEATURES,
@@ -144,4 +152,4 @@ def _grow(estimator: Any, task: Task, start: Arrays, choose: Callable[[DataFrame
 
 
 def _arrays(booster: Any) -> Arrays:
-    return {"booster": np.frombuffer(booster.save_raw("ubj"), np.uint8)}
+    return {"booster": as_array(booster.save_raw("ubj"))}
