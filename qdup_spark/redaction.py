@@ -16,11 +16,8 @@ _SECRET_NAME = (
 )
 # Each finds a secret as its one group. Quotes and backslashes end it, so that JSON stays JSON.
 _PATTERNS = [
-    re.compile(r"(?<=s3[an]://)[^\s/:@]+:([^\s@\"\\]+)(?=@)"),  # Amazon's secret keys hold slashes.
-    re.compile(
-        r"(?<=://)[^\s/:@\"\[]*:(?!\d+[/,])([^\s@\"\\]+)(?=@)"
-    ),  # So may a password, unless it starts as a port.
-    re.compile(r"(?<=://)[^\s/:\"]*:([^\s/\"\\]+)(?=@)"),
+    # A password may hold anything, so it runs to the address's last @, even where it could be a port and a path.
+    re.compile(r"(?<=://)(?!\[)[^\s/:\"]*:((?:(?!://)[^\s\"\\])+)(?=@)"),
     re.compile(r"(?<=://)(?:(?<=http://)|(?<=https://))([^\s/:\"\\]+)(?=@)"),
     re.compile(rf"{_SECRET_NAME}=([^\s,&;\"'\\]+)", re.IGNORECASE),
 ]
@@ -34,6 +31,7 @@ def remember_secrets(*settings: str) -> None:
     """Notes the secrets in options and `key=value` settings, to hide them also where they turn up alone."""
     for setting in settings:
         found = [match[1] for pattern in _PATTERNS for match in pattern.finditer(setting)]
+        found += [secret[: end.start()] for secret in found for end in re.finditer("@", secret)]  # It may end earlier.
         if whole := re.match(rf"[\w.-]*{_SECRET_NAME}=(.+)", setting, re.IGNORECASE):
             found.append(whole[1])
         _known.update(form for secret in found for form in (secret, unquote(secret)) if len(form) >= _DISTINCTIVE)

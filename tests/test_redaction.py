@@ -4,7 +4,7 @@ import pytest
 
 from qdup_spark import redaction
 from qdup_spark.cli.main import main
-from qdup_spark.redaction import redact, remember_secrets
+from qdup_spark.redaction import holds_secret, redact, remember_secrets
 
 
 @pytest.fixture(autouse=True)
@@ -34,16 +34,18 @@ def test_a_secret_is_hidden_and_nothing_else(text):
     assert json.loads(redact(json.dumps([text.format("x+1"), "a@b"]))) == [text.format("***"), "a@b"]
 
 
-def test_passwords_may_hold_separators():
-    assert redact("s3a://key:a/b@bucket/x http://me:a@b:c@host/x") == "s3a://key:***@bucket/x http://me:***@host/x"
-    assert redact("postgresql://u:pa/ss1234567@h/db") == "postgresql://u:***@h/db"
+@pytest.mark.parametrize("start", ["s3a://key", "postgresql://me", "https://me", "mysql://me@corp.example", "redis://"])
+@pytest.mark.parametrize("password", ["a/b", "a@b:c", "1234/abc", "1234,abc", "12/a@b/c", "1234"])
+def test_a_password_may_hold_separators_and_start_like_a_port(start, password):
+    assert redact(f"{start}:{password}@host/x,{start}:{password}@h") == f"{start}:***@host/x,{start}:***@h"
+    assert holds_secret(f"{start}:{password}@host")
 
 
 @pytest.mark.parametrize(
     "text",
     [
         "models:/qdup@champion",
-        "http://host:5000/models/qdup@champion",
+        "http://host:5000/models/qdup and me@host",
         "http://[::1]:5000/models/qdup@champion",
         "abfss://container@account.dfs.core.windows.net/pairs",
         "s3a://bucket/day=2024-01-01T10:00/me@host.csv",
@@ -56,7 +58,7 @@ def test_ordinary_text_stays(text):
 
 
 def test_a_known_secret_is_hidden_where_it_stands_alone():
-    remember_secrets("spark.db.password=two words, more", "https://me:p%40ssword1@host", "SHORT_PASSWORD=test")
+    remember_secrets("spark.db.password=two words, more", "https://me:p%40ssword1@host/a@b", "SHORT_PASSWORD=test")
     assert redact("two words, more; p@ssword1; test") == "***; ***; test"
 
 
