@@ -1,20 +1,18 @@
 """What a training run found out about its model."""
 
-from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 import xxhash
+from pydantic import ConfigDict
 
+from qdup_spark.manifest import Record
 from qdup_spark.schema import LABEL
 from qdup_spark.training.metrics import measure
 from qdup_spark.training.splits import KEY
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    held_out: pd.DataFrame
-    """Rows that nothing was fitted, stopped or tuned on: `pair_key`, `is_duplicate`, the start of `question1` and
-    `question2`, every feature, and for each part `probability_<part>` and `predicted_<part>`."""
+class Figures(Record):
     parts: tuple[str, ...]
     """`text`, and where there is a graph also `graph` and `graph_alone`."""
     thresholds: dict[str, float]
@@ -27,7 +25,15 @@ class Evaluation:
     sizes: dict[str, int]
     """Rows in `train`, `validation` and `test`."""
 
-    @property
+
+class Evaluation(Figures):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    held_out: pd.DataFrame
+    """Rows that nothing was fitted, stopped or tuned on: `pair_key`, `is_duplicate`, the start of `question1` and
+    `question2`, every feature, and for each part `probability_<part>` and `predicted_<part>`."""
+
+    @cached_property
     def metrics(self) -> dict[str, dict[str, float]]:
         rows = self.held_out
         return {

@@ -1,13 +1,12 @@
 """What a model's folder keeps of its training, so that a rerun can show and log it without training again."""
 
-from dataclasses import fields
 from pathlib import Path
 
 import pandas as pd
 
 from qdup_spark.manifest import Manifest
 from qdup_spark.schema import LABEL
-from qdup_spark.training.evaluation import Evaluation
+from qdup_spark.training.evaluation import Evaluation, Figures
 from qdup_spark.training.splits import KEY
 
 _FOLDER = "_training"
@@ -15,31 +14,20 @@ _HELD_OUT = f"{_FOLDER}/held_out.parquet"
 UNQUOTED_REPORT = f"{_FOLDER}/report.html"
 
 
-class TrainingRecord(Manifest):
-    """An `Evaluation`, less the questions and the features of its rows."""
-
+class TrainingRecord(Figures, Manifest):
     FILE = f"{_FOLDER}/training.json"
     WHAT = "a model with the record of its training"
 
-    parts: tuple[str, ...]
-    thresholds: dict[str, float]
-    importance: dict[str, dict[str, float]]
-    families: dict[str, tuple[str, ...]]
-    curves: dict[str, dict[str, list[float]]]
-    sizes: dict[str, int]
     seconds: dict[str, float]
 
 
-_FIGURES = [field.name for field in fields(Evaluation) if field.name != "held_out"]
-
-
 def write_record(folder: Path, evaluation: Evaluation, seconds: dict[str, float]) -> None:
-    TrainingRecord(seconds=seconds, **{name: getattr(evaluation, name) for name in _FIGURES}).write(folder)
+    TrainingRecord(seconds=seconds, **evaluation.model_dump(include=set(Figures.model_fields))).write(folder)
     decisions = (f"{what}_{part}" for part in evaluation.parts for what in ("probability", "predicted"))
     evaluation.held_out[[KEY, LABEL, *decisions]].to_parquet(folder / _HELD_OUT)
 
 
 def read_record(folder: Path) -> tuple[Evaluation, dict[str, float]]:
     record = TrainingRecord.read(folder)
-    figures = {name: getattr(record, name) for name in _FIGURES}
+    figures = record.model_dump(include=set(Figures.model_fields))
     return Evaluation(held_out=pd.read_parquet(folder / _HELD_OUT), **figures), record.seconds

@@ -1,5 +1,4 @@
 import re
-from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -145,12 +144,13 @@ def test_can_quote_no_question() -> None:
 )
 def test_degenerate_rows(rows: int, columns: dict[str, float]) -> None:
     evaluation = evaluation_of(rows)
-    html = render(replace(evaluation, held_out=evaluation.held_out.assign(**columns)))
+    html = render(evaluation.model_copy(update={"held_out": evaluation.held_out.assign(**columns)}))
     assert 'class="warning"' in html
     assert not re.search(r"\b(nan|inf)\b|-0\.000", html)
 
 
 def test_the_prior_learner_with_no_graph() -> None:
-    text = Page(render(replace(evaluation_of(parts=("text",)), importance={"text": {}}, curves={"text": {}}))).text
+    bare = evaluation_of(parts=("text",)).model_copy(update={"importance": {"text": {}}, "curves": {"text": {}}})
+    text = Page(render(bare)).text
     assert "gives no feature any weight" in text
     assert "With graph" not in text and "Graph alone" not in text
