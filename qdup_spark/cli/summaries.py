@@ -7,6 +7,7 @@ from qdup_spark.cli.terminal import print_table
 from qdup_spark.config import Config
 from qdup_spark.featurizing.table import TableManifest
 from qdup_spark.io.pairs import InputInfo
+from qdup_spark.report.figures import FIRM_ROWS
 from qdup_spark.schema import PREDICTED, SOURCE
 from qdup_spark.serving.model import Model
 from qdup_spark.serving.parts import GRAPH, TEXT
@@ -61,18 +62,8 @@ def report_features(manifest: TableManifest, output: str) -> Summary:
 def report_training(trained: TrainResult, output: str) -> Summary:
     """Needs the Spark session."""
     evaluation = trained.evaluation
-    rows = [
-        [
-            f"{evaluation.sizes[TEST]:,} held out",
-            "log loss",
-            "AUC",
-            "accuracy",
-            "threshold",
-            "precision",
-            "recall",
-            "F1",
-        ]
-    ]
+    names = ["log loss", "AUC", "accuracy", "threshold", "precision", "recall", "F1"]
+    rows = [[f"{evaluation.sizes[TEST]:,} held out", *names]]
     for part, m in evaluation.metrics.items():
         at_threshold = (f"{value:.3f}" for value in (evaluation.thresholds[part], m["precision"], m["recall"], m["f1"]))
         rows.append(
@@ -81,6 +72,8 @@ def report_training(trained: TrainResult, output: str) -> Summary:
     print(f"Model: {output} ({trained.model.manifest.kind}); report: {published(locate(output) / REPORT)}")
     print_table(rows, right_aligned=range(1, 8))
     print("  Accuracy is at 0.5; precision, recall and F1 are at the threshold.")
+    if evaluation.sizes[TEST] < FIRM_ROWS:
+        print("  So few held-out pairs make these figures rough. The report gives their intervals.")
     if trained.run_id:
         print(f"MLflow: runs:/{trained.run_id}/model")
     if entry := trained.registration:

@@ -12,6 +12,8 @@ from qdup_spark.text.ragged import Floats
 from qdup_spark.training.metrics import CALIBRATION_BINS, METRICS, measure
 
 RESAMPLES = 200
+FIRM_ROWS = 300
+"""With fewer held-out rows, the figures come with a warning."""
 THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9, 0.95)
 _CURVE_POINTS = 200
 _FEWEST_IN_BIN = 5

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits  # type: ignore[import-untyped,unuse
 
 from qdup_spark.report.charts import Axis, Chart, Series
 from qdup_spark.report.features import Importance, meanings, top_spreads
-from qdup_spark.report.figures import RESAMPLES, THRESHOLDS, Decisions, Predictions
+from qdup_spark.report.figures import FIRM_ROWS, RESAMPLES, THRESHOLDS, Decisions, Predictions
 from qdup_spark.report.profile import Profile
 from qdup_spark.report.templating import render
 from qdup_spark.schema import LABEL
@@ -19,7 +19,7 @@ from qdup_spark.serving.model import ModelManifest
 from qdup_spark.serving.parts import GRAPH, TEXT
 from qdup_spark.training.evaluation import Evaluation
 from qdup_spark.training.metrics import measure
-from qdup_spark.training.splits import KEY
+from qdup_spark.training.splits import KEY, TEST
 
 _MISTAKES = 6
 
@@ -56,6 +56,7 @@ def render_report(
         sizes=evaluation.sizes,
         families=list(evaluation.families),
         share=share,
+        is_rough=evaluation.sizes[TEST] < FIRM_ROWS,
         resamples=RESAMPLES,
         parts=parts,
         saved=saved,
