@@ -1,13 +1,9 @@
 """Every job on a standalone cluster whose workers have nothing but Spark, with input and output on S3."""
 
-import ctypes
-import io
-import json
 import os
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -17,114 +13,29 @@ import yaml
 from mlflow import MlflowClient
 
 from qdup_spark.resources import cache_root
-from qdup_spark.spark.jars import s3a_jars
 from tests.cluster.application import ROOT, application
-from tests.cluster.servers import SECRET_KEY, running
+from tests.cluster.harness import (
+    EXAMPLES,
+    TEST,
+    TICKETS,
+    TRAIN,
+    assert_same_features,
+    environment,
+    execute,
+    kill_an_executor,
+    kill_with_children,
+    once,
+    predictions,
+    runs,
+    submit,
+    summary,
+    workers_exchange_histograms,
+)
+from tests.cluster.servers import SECRET_KEY
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1800)]
-EXAMPLES = {name: ROOT / "examples" / f"helpdesk_{name}.csv" for name in ("train", "test", "tickets")}
-TRAIN, TEST, TICKETS = (f"s3a://qdup/in/{path.name}" for path in EXAMPLES.values())
 OUT, CHECKPOINTS = "s3a://qdup/out", "s3a://qdup/checkpoints"
 QUICK = ("--set", "model.kind=xgboost", "--set", "xgboost.rounds=30")
-_NEW_NETWORK = 0x40000000
-
-
-@contextmanager
-def without_network():
-    """Moves this thread, and whatever it starts, to a network of its own that has only loopback."""
-    libc = ctypes.CDLL(None)
-    with Path("/proc/thread-self/ns/net").open() as original:
-        if libc.unshare(_NEW_NETWORK):
-            pytest.skip("A network of the test's own needs root.")
-        try:
-            subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-            yield
-        finally:
-            assert libc.setns(original.fileno(), _NEW_NETWORK) == 0
-
-
-@pytest.fixture(scope="module")
-def local_features(tmp_path_factory):
-    """Also fills the driver's cache, while there is a network."""
-    output = tmp_path_factory.mktemp("local") / "features"
-    inputs = [word for name in ("train", "test") for word in ("--input", EXAMPLES[name])]
-    subprocess.run([Path(sys.executable).with_name("qdup"), "featurize", *inputs, "--output", output], check=True)
-    s3a_jars({})
-    return pd.read_parquet(output)
-
-
-@pytest.fixture(scope="module")
-def cluster(local_features, tmp_path_factory):
-    with without_network(), running(tmp_path_factory.mktemp("servers"), bare=True) as started:
-        for uri, path in zip((TRAIN, TEST, TICKETS), EXAMPLES.values(), strict=True):
-            started.s3.write(uri, path.read_bytes())
-        yield started
-
-
-def environment(cluster):
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("SPARK_", "PYSPARK_"))}
-    return inherited | cluster.environment | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-
-
-def submit(cluster, folder, *words):
-    return execute(cluster, folder, ROOT / "spark-submit.sh", "--master", cluster.master.url, *words)
-
-
-def execute(cluster, folder, *command):
-    done = subprocess.run(command, cwd=folder, env=environment(cluster), capture_output=True, text=True)
-    return done.returncode, done.stdout + done.stderr
-
-
-def summary(command, folder, env):
-    """The JSON line of a command, which must succeed."""
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return json.loads(done.stdout.splitlines()[-1])
-
-
-def assert_same_features(table, expected):
-    ordered = (rows.sort_values(["source", "source_row"], ignore_index=True) for rows in (table, expected))
-    pd.testing.assert_frame_equal(*ordered, check_exact=True)
-
-
-def predictions(cluster, uri):
-    return pd.read_csv(io.BytesIO(cluster.s3.read(uri)))
-
-
-def runs(cluster, name):
-    client = MlflowClient(cluster.tracking.uri)
-    return client.search_runs([client.get_experiment_by_name("qdup").experiment_id], f"run_name = '{name}'")
-
-
-def once(condition, action):
-    def check():
-        if not check.is_done and condition():
-            check.is_done = True
-            action()
-
-    check.is_done = False
-    return check
-
-
-def kill_an_executor(cluster):
-    (executor,) = cluster.workers[0].executors()
-    kill_with_children(executor)
-
-
-def kill_with_children(parent):
-    for process in [parent, *parent.children(recursive=True)]:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
-
-
-def workers_exchange_histograms(cluster):
-    """Whether a process of one executor is connected to a Python of the other, as only XGBoost's are."""
-    links = [set(), set()]
-    with suppress(psutil.NoSuchProcess):
-        for found, worker in zip(links, cluster.workers, strict=True):
-            for process in (child for executor in worker.executors() for child in executor.children(recursive=True)):
-                found.update((link.laddr.port, link.raddr.port) for link in process.net_connections() if link.raddr)
-    return any((remote, own) in links[1] for own, remote in links[0])
 
 
 class TestOneApplication:
