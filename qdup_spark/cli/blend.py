@@ -54,8 +54,7 @@ class _File:
         names = distinct(table.names, taken=(SOURCE_ROW, PROBABILITY, RANK_SCORE))
         names[1 if place is None else place] = PROBABILITY
         staged = stage_table(table, scratch)
-        if not staged.rows:
-            raise UserError(f"{path} holds no rows. Check that it is the right file.")
+        table.require_rows(staged.rows)
         return cls(staged, names, is_submission)
 
     def frame(self, spark: SparkSession) -> DataFrame:
@@ -97,9 +96,8 @@ def _weights(text: str | None) -> list[float] | None:
 
 
 def _stage_fit(args: Namespace, config: Config, scratch: Location) -> list[StagedInput]:
-    strict = config.input.model_copy(
-        update={"bad_rows": None}
-    )  # Or it would overwrite the rows that --input set aside.
+    # Or it would overwrite the rows that --input set aside.
+    strict = config.input.model_copy(update={"bad_rows": None})
     return stage_inputs(args.fit, strict, scratch) if args.fit else []
 
 

@@ -14,7 +14,6 @@ from qdup_spark.io.files import content_suffix
 from qdup_spark.io.finding import input_files
 from qdup_spark.io.frames import read_staged
 from qdup_spark.io.names import distinct, fill_blanks, find_column, listing, name_key, required_column
-from qdup_spark.io.records import BadRow, NoRows
 from qdup_spark.io.staging import StagedTable, rejecting, stage_table, stored_column
 from qdup_spark.io.tables import open_table, overlong_cause
 from qdup_spark.schema import SOURCE_ROW
@@ -29,7 +28,7 @@ _USUAL_TEXTS = [
     summary description, question_text, title, subject, body, description""".split(",")
 ]
 """In order of preference."""
-_USUAL_IDS = ("id", "qid", "question_id", "ticket_id", "post_id", "issue_key")
+_USUAL_IDS = ("id", "qid", "question_id", "ticket_id", "post_id", "issue_key", "ticket_number", "Ticket #")
 
 
 @dataclass(frozen=True)
@@ -50,10 +49,11 @@ class CorpusLayout:
                 f"{table}: cannot tell which column holds the text. Its columns are {listing(names)}. "
                 "Name it, or several, with --text."
             )
-        usual_ids = (place for name in _USUAL_IDS if (place := find_column(names, name, table)) is not None)
+        text = tuple(required_column(table, names, name, "--text") for name in wanted)
+        usual_ids = (place for name in _USUAL_IDS if (place := find_column(names, name, table)) not in (None, *text))
         named_id = None if settings.id in (None, "none") else required_column(table, names, settings.id or "", "--id")
         return cls(
-            text=tuple(required_column(table, names, name, "--text") for name in wanted),
+            text=text,
             id=named_id if settings.id else next(usual_ids, None),
             within=required_column(table, names, settings.within, "--within") if settings.within else None,
             link=required_column(table, names, link, "--duplicate-of") if link else None,
@@ -77,7 +77,9 @@ class Corpus:
 
     def require_ids(self, purpose: str) -> None:
         if self.columns.id is None:
-            raise UserError(f"{self.name} has no id column, which {purpose} needs. Name it with --id.")
+            raise UserError(
+                f"{self.name} has no id column, which {purpose} needs. Give --id one of: {listing(self.own_columns)}."
+            )
         require_distinct_ids(self.rows, f"{self.name}: {purpose} needs a different '{self.columns.id}' in each row")
 
 
@@ -104,24 +106,17 @@ class StagedCorpus:
 
 def stage_corpus(path: str, config: Config, scratch: Location, link: str | None = None) -> StagedCorpus:
     """Reads the input to its end, with no Spark. `scratch` must last until `read`."""
-    settings, set_aside = config.corpus, 0
+    settings = config.corpus
     named = [*settings.text, *filter(None, (settings.id, settings.within, link))]
     with rejecting(config.input, [path], scratch) as reject:
-
-        def count_and_reject(row: BadRow) -> None:
-            nonlocal set_aside
-            set_aside += 1
-            reject(row)
-
         expected = [*(name for names in _USUAL_TEXTS for name in names), *_USUAL_IDS, *named]
-        table = open_table(path, config.input, expected, count_and_reject, scratch)
+        table = open_table(path, config.input, expected, reject, scratch)
         layout = CorpusLayout.choose(path, table.names, settings, link)
         staged = stage_table(table, scratch)
-    if not staged.rows:
-        fix = f"See {config.input.bad_rows} for the causes" if set_aside else "Check that it is the right file"
-        raise (UserError if set_aside else NoRows)(f"{path} holds no rows that can be read. {fix}.")
+    table.require_rows(staged.rows)
     is_workbook = not table.parquet and content_suffix(input_files(locate(path))[0]) in (".xlsx", ".xlsm")
-    return StagedCorpus(path, staged, layout, None if table.parquet else "xlsx" if is_workbook else "csv", set_aside)
+    sheet = None if table.parquet else "xlsx" if is_workbook else "csv"
+    return StagedCorpus(path, staged, layout, sheet, table.set_aside)
 
 
 def as_corpus(frame: DataFrame | Corpus, config: Config, link: str | None = None) -> Corpus:

@@ -14,7 +14,6 @@ from qdup_spark.io.catalog import is_table
 from qdup_spark.io.labels import AmbiguousLabels, Labels, NotALabel
 from qdup_spark.io.layout import Layout, choose_layout, expected_names, require_named_label
 from qdup_spark.io.names import distinct
-from qdup_spark.io.records import BadRow, NoRows, Reject
 from qdup_spark.io.staging import StagedTable, rejecting, stage_table
 from qdup_spark.io.tables import Batch, Table, open_table
 from qdup_spark.redaction import redact
@@ -41,29 +40,18 @@ def stage_inputs(
     """
     paths = [str(path) for path in (*paths, *unlabelled)]
     names = _source_names(paths)
-    set_aside: Counter[str] = Counter()
     with rejecting(settings, paths, scratch) as reject:
-
-        def counting(path: str) -> Reject:
-            def count_and_reject(row: BadRow) -> None:
-                set_aside[path] += 1
-                reject(row)
-
-            return count_and_reject
-
         # All headers first: a wrong column in the last input should not wait for the first to be read.
-        tables = {path: open_table(path, settings, expected_names(settings), counting(path), scratch) for path in paths}
+        tables = {path: open_table(path, settings, expected_names(settings), reject, scratch) for path in paths}
         layouts = {path: choose_layout(path, table.names, settings) for path, table in tables.items()}
         layouts |= {path: replace(layouts[path], label=None) for path in map(str, unlabelled)}
         require_named_label(settings, {path: (tables[path].names, layouts[path]) for path in paths})
         staged = []
         for name, path in zip(names, paths, strict=True):
             table, labels = _stage(tables[path], layouts[path], scratch)
-            staged.append(StagedInput(name, path, table, layouts[path], labels, set_aside[path]))
+            staged.append(StagedInput(name, path, table, layouts[path], labels, tables[path].set_aside))
     for item in staged:
-        if not item.table.rows:
-            fix = f"See {settings.bad_rows} for the causes" if item.set_aside else "Check that it is the right file"
-            raise (UserError if item.set_aside else NoRows)(f"{item.path} holds no rows that can be read. {fix}.")
+        tables[item.path].require_rows(item.table.rows)
     return staged
 
 

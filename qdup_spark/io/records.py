@@ -27,6 +27,16 @@ Reject = Callable[[BadRow], None]
 """Stops the run, or sets the row aside."""
 
 
+@dataclass
+class CountedReject:
+    reject: Reject
+    count: int = 0
+
+    def __call__(self, row: BadRow) -> None:
+        self.count += 1
+        self.reject(row)
+
+
 @dataclass(frozen=True)
 class Rows:
     """The data rows of one file, each as wide as `names`."""

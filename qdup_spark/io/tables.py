@@ -17,7 +17,7 @@ from qdup_spark.io.header import split_header
 from qdup_spark.io.json_lines import json_rows
 from qdup_spark.io.names import distinct, fill_blanks, listing
 from qdup_spark.io.parquet import ParquetInput
-from qdup_spark.io.records import BadRow, NoRows, Record, Reject, Rows
+from qdup_spark.io.records import BadRow, CountedReject, NoRows, Record, Reject, Rows
 from qdup_spark.io.workbook import sheet_records
 from qdup_spark.storage import Location, locate
 
@@ -50,10 +50,23 @@ class Table:
     names: list[str]
     """As the user gave them, so they may repeat. A column without a name is `column_N`."""
     settings: InputSettings
-    reject: Reject
+    reject: CountedReject
     batches: Iterator[Batch] = field(default_factory=lambda: iter(()))
     title_rows: int = 0
     parquet: ParquetInput | None = None
+
+    @property
+    def set_aside(self) -> int:
+        """The malformed rows so far."""
+        return self.reject.count
+
+    def require_rows(self, kept: int) -> None:
+        """Call it once the file of malformed rows is written, which the message points to."""
+        if not kept:
+            fault = f"{self.path} holds no rows that can be read"
+            if self.set_aside:
+                raise UserError(f"{fault}. See {self.settings.bad_rows} for the causes.")
+            raise NoRows(f"{fault}. Check that it is the right file.")
 
     def checked(self, check: Check = lambda batch: {}) -> Iterator[list[pa.Array]]:
         """The columns of each batch, less the malformed rows, which go to `reject`."""
@@ -94,7 +107,7 @@ def open_table(
 ) -> Table:
     """Opens a file, folder or glob, or with `scratch` a catalog table. `expected` names help to find the header."""
     root = snapshot(path, settings.where, scratch) if scratch and is_table(path) else locate(path)
-    files = input_files(root)
+    files, reject = input_files(root), CountedReject(reject)
     if _is_parquet(files[0]):
         parquet = ParquetInput(files, split_pattern(root)[0], path)
         batches = (Batch(path, columns, numbers) for columns, numbers in parquet.batches())
