@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from qdup_spark.cli.corpus import print_corpus
+from qdup_spark.cli.corpus import corpus_session, read_corpus
 from qdup_spark.cli.machine import Summary
 from qdup_spark.cli.summaries import MULTILINGUAL_HINT
 from qdup_spark.config import Config
@@ -11,7 +11,6 @@ from qdup_spark.io.records import NoRows
 from qdup_spark.io.reviews import read_ids
 from qdup_spark.matching.index import IndexManifest
 from qdup_spark.progress import Stopwatch
-from qdup_spark.spark import spark_session
 from qdup_spark.stages.dedupe import Job, run_dedupe
 from qdup_spark.stages.dedupe_output import REPORT, REVIEW
 from qdup_spark.storage import scratch_beside
@@ -28,10 +27,8 @@ def run(args: Namespace, config: Config) -> Summary:
             if args.previous is None:
                 raise
             staged = None
-        with spark_session(config.spark, args.verbose) as spark:
-            corpus = staged.read(spark, job.config) if staged else None
-            if corpus and staged:
-                print_corpus(corpus, staged, config)
+        with corpus_session(job.earlier_rows + (staged.table.rows if staged else 0), config, args.verbose) as spark:
+            corpus = read_corpus(spark, staged, job.config) if staged else None
             remove = spark.createDataFrame([(value,) for value in ids], "id string") if ids else None
             manifest = run_dedupe(spark, job, corpus, remove, Stopwatch()).manifest
     _print_findings(manifest, args)
@@ -40,10 +37,12 @@ def run(args: Namespace, config: Config) -> Summary:
 
 def _print_findings(manifest: IndexManifest, args: Namespace) -> None:
     counts, favour = manifest.counts, f", which favours {manifest.favour}" if manifest.favour else ""
-    print(
-        f"{counts.clustered:,} of {counts.rows:,} rows are in {counts.clusters:,} clusters of up to {counts.largest:,},"
-    )
-    print(f"  at a threshold of {manifest.threshold}{favour}.")
+    clusters = f"{counts.clusters:,} clusters of up to {counts.largest:,}" if counts.clusters else "a cluster"
+    print(f"{counts.clustered:,} of {counts.rows:,} rows are in {clusters},")
+    looser = " For looser rewordings, add --favour recall." if manifest.favour == "precision" else ""
+    print(f"  at a threshold of {manifest.threshold}{favour}.{looser}")
+    if manifest.columns.id is None:
+        print("  No column was taken for an id, so rows go by their number. --previous needs one: name it with --id.")
     if args.previous:
         changes = f"{counts.new:,} rows are new, {counts.edited:,} edited and {counts.removed:,} removed"
         print(f"  {changes}; {counts.merged:,} earlier clusters merged into others.")
@@ -54,4 +53,4 @@ def _print_findings(manifest: IndexManifest, args: Namespace) -> None:
     if counts.unreadable > 0.1 * counts.questions:
         print(f"  The encoder cannot read {counts.unreadable:,} questions, so they were compared by their spelling.")
         print(MULTILINGUAL_HINT)
-    print(f"Wrote {args.output}. See {REPORT}; to improve it, fill in the newest {REVIEW} and pass it as --labels.")
+    print(f"Wrote {args.output}. See {REPORT}; to improve it, fill in the newest {REVIEW} and add it as --labels.")

@@ -23,7 +23,8 @@ def _one(args: Namespace, config: Config) -> Summary:
     found = searcher.search(args.question, args.top, config.corpus.within).to_dict("records")
     lines = [["score", "probability", "id", "cluster", "question"]]
     for match in found:
-        own_id, text = (_printable(match[name])[:_SHOWN_CHARACTERS] for name in ("id", "question"))
+        said = searcher.manifest.boilerplate.strip(match["question"], (config.corpus.within or "").strip())
+        own_id, text = (_printable(value)[:_SHOWN_CHARACTERS] for value in (match["id"], said))
         lines.append([f"{match['score']:.2f}", f"{match['probability']:.2f}", own_id, str(match["cluster_id"]), text])
     threshold = searcher.manifest.threshold
     if found:
@@ -41,12 +42,13 @@ def _printable(text: str) -> str:
 
 
 def _many(args: Namespace, config: Config) -> Summary:
-    from qdup_spark.cli.corpus import print_corpus
+    from qdup_spark.cli.corpus import corpus_session, read_corpus
     from qdup_spark.io.corpus import stage_corpus
     from qdup_spark.io.csv_output import check_csv_output, write_csv
+    from qdup_spark.matching.index import IndexManifest
     from qdup_spark.progress import Stopwatch
+    from qdup_spark.retrieval.result import index_folder
     from qdup_spark.schema import SOURCE_ROW
-    from qdup_spark.spark import spark_session
     from qdup_spark.stages.search import RANK, find_matches, settings_for_queries
     from qdup_spark.storage import scratch_beside
 
@@ -54,9 +56,10 @@ def _many(args: Namespace, config: Config) -> Summary:
     config = settings_for_queries(args.index, config, args.top)
     with scratch_beside(args.output) as scratch:
         staged = stage_corpus(args.input, config, scratch)
-        with spark_session(config.spark, args.verbose) as spark:
-            corpus = staged.read(spark, config)
-            print_corpus(corpus, staged, config)
+        indexed = IndexManifest.read(index_folder(args.index)).counts.questions
+        rows = indexed + staged.table.rows * max(1, args.top // 10)
+        with corpus_session(rows, config, args.verbose) as spark:
+            corpus = read_corpus(spark, staged, config)
             matches = find_matches(args.index, corpus, config, args.top, Stopwatch(), args.output)
             write_csv(matches.withColumn("_qdup_rank", matches[RANK]), args.output, scratch, [SOURCE_ROW, "_qdup_rank"])
     print(f"Wrote the {args.top} best matches of each to {args.output}.")

@@ -8,7 +8,6 @@ from qdup_spark.storage import Location
 from qdup_spark.storage.remote import running_spark
 
 _PREFIX = "table:"
-_TIMESTAMPS = "spark.sql.parquet.outputTimestampType"
 
 
 def is_table(path: str) -> bool:
@@ -21,6 +20,7 @@ def snapshot(path: str, where: str | None, scratch: Location) -> Location:
     from pyspark.sql import SparkSession
 
     from qdup_spark.io.frames import write_parquet
+    from qdup_spark.spark.overrides import overriding
 
     if not running_spark():
         raise UserError(f"{path} is read through Spark, but no Spark session is running. Start one first.")
@@ -35,10 +35,7 @@ def snapshot(path: str, where: str | None, scratch: Location) -> Location:
         raise UserError(f"{path} cannot be read: {cause}. {fix}.") from None
     if frame.isEmpty():
         raise NoRows(f"{path} holds no rows" + (f" where {where}. Check --where." if where else ". Check the name."))
-    before = spark.conf.get(_TIMESTAMPS)
-    spark.conf.set(_TIMESTAMPS, "TIMESTAMP_MICROS")  # Arrow reads Spark's default type without its time zone.
-    try:
+    # Arrow reads Spark's default type without its time zone.
+    with overriding(spark, {"spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS"}):
         write_parquet(frame, folder)
-    finally:
-        spark.conf.set(_TIMESTAMPS, str(before))
     return folder

@@ -7,7 +7,7 @@ a text's opening and its questions go only where they look like part of a form.
 import re
 from enum import IntEnum
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import regex
@@ -102,6 +102,12 @@ def opening(found: list[Segment], titled: bool) -> int:
     return Segment(" ".join(segment.text for segment in body[:2]), True).key()
 
 
+def _joined(kept: list[Segment]) -> str:
+    """A body keeps its own line, or its first word would pass for a name inside the title's sentence."""
+    gaps = ("\n" if part.opens and not before.is_label else " " for before, part in pairwise(kept))
+    return "".join(gap + part.text for gap, part in zip(chain([""], gaps), kept, strict=False))
+
+
 class Boilerplate(Record):
     is_stripped: bool = True
     titled: bool = False
@@ -120,7 +126,7 @@ class Boilerplate(Record):
             found, is_cut = segments(text, self.titled)
             kept = self._own(found, scope) if len(found) > 1 else found
             if is_cut or len(kept) < len(found):
-                text = " ".join(segment.text for segment in kept)
+                text = _joined(kept)
         return text if _SAYS_SOMETHING.search(drop_markup(text)) else ""
 
     def _own(self, found: list[Segment], scope: str) -> list[Segment]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors.numpy import load, save
 
 from qdup_spark.features.batch import Embeddings
 from qdup_spark.features.sentence import unit_length
@@ -53,6 +54,15 @@ class Cells:
         index.train(unit_length(sample))
         index.nprobe = probe_count(count)
         return cls(index.quantizer.reconstruct_n(0, count), faiss.serialize_index(index))
+
+
+def cells_to_bytes(cells: Cells | None) -> bytes:
+    return save(vars(cells) if cells else {"centres": np.zeros((0, 0), np.float32)})
+
+
+def cells_from_bytes(content: bytes) -> Cells | None:
+    arrays = load(content)
+    return Cells(**arrays) if "empty_index" in arrays else None
 
 
 class Shard:

@@ -1,8 +1,7 @@
 """The differences that change a question and hardly move its embedding: numbers, names and negations."""
 
-import re
-
 import numpy as np
+import regex
 
 from qdup_spark.features.batch import PairBatch
 from qdup_spark.serving.examples import Matrix
@@ -20,7 +19,12 @@ GUARDS = {
 }
 _FEW_TOKENS = 4
 # A capital inside a sentence, or inside a word.
-_NAME = re.compile(r"(?<=[^.?!:\s] )[\"'(]?[^\W\d_a-z][\w+#]*|\b\w[a-z]*[A-Z][\w+#]*")
+_NAME = regex.compile(r"(?<=[^.?!:\s] )[\"'(]?\p{Lu}[\w+#]*|\b\w\p{Ll}*\p{Lu}[\w+#]*")
+# The capital that opens a sentence says nothing, so a name is told from a verb ("Reset my", "Getting") by its grammar.
+_SUBJECT = regex.compile(
+    r"(?m)(?:^|(?<=[.?!:] ))[\"'(\[]?\p{Lu}[\w+#]++(?<!ing|ed|ly)"
+    r"(?=[:\]]| (?!(?i:an?|the|my|our|your|this|that|these|some|all|i|me|us|it|you|to|of|up|out)\b))"
+)
 _OPPOSITES = [
     pair.split("/")
     for pair in """on/off enable/disable open/close add/remove install/uninstall import/export upload/download
@@ -35,20 +39,29 @@ def guards(batch: PairBatch) -> Matrix:
     terms = texts.vocabulary.terms
     has_digit = np.fromiter((any(map(str.isdigit, term)) for term in terms), np.bool_, len(terms))
     numbers = [side.total(has_digit | texts.vocabulary.among(NUMBER_WORDS)) > 0 for side in (left, right)]
-    names = _names(batch)
-    named = [_intersects(side, names, rows, len(terms)) for side, rows in ((left, batch.left), (right, batch.right))]
+    named = _has_own(batch, _NAME)
+    # Only where both sides have one: nearly every ticket opens with some noun.
+    subjects = _has_own(batch, _SUBJECT) if batch.config.text.language == "english" else named
+    other_name = (named[0] | subjects[0]) & (named[1] | subjects[1])
     negated = batch.both(texts.token_bags.total(texts.vocabulary.among(NEGATIONS)) > 0)
-    columns = [numbers[0] & numbers[1], numbers[0] ^ numbers[1], named[0] & named[1], named[0] ^ named[1]]
+    columns = [numbers[0] & numbers[1], numbers[0] ^ numbers[1], other_name, (named[0] ^ named[1]) & ~other_name]
     strength = _FEW_TOKENS / np.maximum(left.sizes + right.sizes, _FEW_TOKENS)
     held = np.column_stack([*columns, negated[0] ^ negated[1], _opposed(batch)])
     weighted: Matrix = (held * strength[:, None]).astype(np.float32)
     return weighted
 
 
-def _names(batch: PairBatch) -> Bags:
-    """Each text's capitalised words, as ids in the batch's vocabulary."""
+def _has_own(batch: PairBatch, pattern: regex.Pattern[str]) -> list[np.ndarray]:
+    """For each side of each pair, whether the pattern finds a word in it that the other side lacks."""
+    found, terms = _found(batch, pattern), len(batch.tokenized.vocabulary.terms)
+    sides = zip(batch.token_overlap[1:], (batch.left, batch.right), strict=True)
+    return [_intersects(unshared, found, texts, terms) for unshared, texts in sides]
+
+
+def _found(batch: PairBatch, pattern: regex.Pattern[str]) -> Bags:
+    """The words that the pattern finds in each text, less stop words, as ids in the batch's vocabulary."""
     vocabulary = batch.tokenized.vocabulary
-    found = Tokenized([" ".join(_NAME.findall(text)) for text in batch.texts], batch.config.text)
+    found = Tokenized([" ".join(pattern.findall(text)) for text in batch.texts], batch.config.text)
     places = {term: place for place, term in enumerate(vocabulary.terms)}
     ids = np.array([places.get(term, -1) for term in found.vocabulary.terms], np.int64)
     return found.tokens.keep(((ids >= 0) & ~found.is_stop)[found.tokens.values]).map(ids).bags()

@@ -33,7 +33,8 @@ EVIDENCE = (RANKING, MERGING, *GUARDS)
 _SLOPE, _INTERCEPT = 2.1, -3.1
 _GUARD_WEIGHTS = np.array([-2.2, -0.1, -1.8, -0.1, -1.8, -2.2])
 _THRESHOLDS = {"precision": (0.75, 0.875), "recall": (0.3, 0.33)}  # Without a model, and with one.
-_VERSION = 1  # Raise it whenever a score changes, so that `--previous` scores its pairs again.
+SCORES_VERSION = 2
+"""Raise it whenever this code changes a score, so that `--previous` scores its pairs again."""
 
 
 class _Description(Manifest):
@@ -103,14 +104,14 @@ def _judge(model: Model, examples: Examples) -> Floats:
 
 
 def build_scorer(model: Model | None, config: Config) -> Path:
-    """A folder for `SCORER`. Its digest is the same whenever its scores would be."""
+    """A folder for `SCORER`. Under one `SCORES_VERSION`, its digest is the same whenever its scores would be."""
     if model and not model.manifest.typical:
         raise UserError("This model has no text features, so it cannot judge the pairs of a corpus.")
     assert ENCODER.fetch
     is_fetched = "sentence" in config.families and not _encoder_of(model)
     encoder = Resources({ENCODER.name: ENCODER.fetch(config)} if is_fetched else {})
     text = model.manifest.definition.config().text if model else config.text
-    folder, identity = temporary_folder(), xxhash.xxh3_128(repr((_VERSION, text, encoder.digests)).encode())
+    folder, identity = temporary_folder(), xxhash.xxh3_128(repr((text, encoder.digests)).encode())
     _Description(text=text, has_model=model is not None).write(folder)
     encoder.save(folder / "resources")
     if model:

@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 
 from qdup_spark.config import Config
 from qdup_spark.io.reuse import Stages, stage_key
+from qdup_spark.matching.cells import Cells
 from qdup_spark.matching.index import CANDIDATES, QUESTIONS
 from qdup_spark.matching.scorer import EVIDENCE, Scorer
 from qdup_spark.progress import Stopwatch
@@ -16,7 +17,7 @@ from qdup_spark.retrieval.neighbours import as_candidates, is_worth_scoring, nea
 from qdup_spark.retrieval.questions import COLUMNS, with_vectors
 from qdup_spark.retrieval.result import Deduped
 from qdup_spark.retrieval.scoring import with_evidence
-from qdup_spark.retrieval.sharding import Sharding, shard
+from qdup_spark.retrieval.sharding import shard
 from qdup_spark.spark import materialize
 from qdup_spark.storage import Location
 
@@ -24,9 +25,16 @@ from qdup_spark.storage import Location
 @dataclass(frozen=True)
 class Matches:
     questions: DataFrame
-    sharding: Sharding
+    cells: Cells | None
     candidates: DataFrame
     scored: int
+
+
+def stored_matches(source: Deduped, config: Config) -> Matches:
+    """Of a run on the very same questions."""
+    stored = materialize(source.stored(QUESTIONS).select(*COLUMNS, "cell"))
+    questions, sharding = shard(stored, config.dedupe.shard_rows, config.seed, source.cells)
+    return Matches(questions, sharding.cells, materialize(source.stored(CANDIDATES)), scored=0)
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,8 @@ class Matcher:
         with self.watch.stage("candidates"):
             questions, sharding = shard(questions, config.dedupe.shard_rows, config.seed)
             key = stage_key(key, config.dedupe.shard_rows, source and source.manifest.questions_key)
-            found = as_candidates(nearest(questions, sharding, new, new.count(), config.dedupe.neighbours))
+            asking = new.count() if source else count
+            found = as_candidates(nearest(questions, sharding, new, asking, config.dedupe.neighbours))
             pairs = stages.frame("candidates", key, spark, partial(materialize, found))
         with self.watch.stage("rerank"):
             is_scored = is_worth_scoring(count, config.dedupe)
@@ -61,7 +70,7 @@ class Matcher:
             for side in ("asker", "other"):
                 kept = kept.join(texts.select(F.col("key").alias(side)), side, "semi")
             candidates = materialize(candidates.unionByName(kept))
-        return Matches(questions, sharding, candidates, scored)
+        return Matches(questions, sharding.cells, candidates, scored)
 
     def _embed(self, texts: DataFrame) -> tuple[DataFrame, DataFrame]:
         """All questions, and the new ones."""

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 
-from qdup_spark.matching.index import INDEX, SCORER_FOLDER, IndexManifest
+from qdup_spark.matching.cells import Cells, cells_from_bytes
+from qdup_spark.matching.index import CENTRES, INDEX, SCORER_FOLDER, IndexManifest
 from qdup_spark.spark.paths import read_path
 from qdup_spark.storage import Location, local_copy, published
 
@@ -48,6 +49,11 @@ class Deduped:
 
     def stored(self, name: str) -> DataFrame:
         return self._read(self.index / name)
+
+    @property
+    def cells(self) -> Cells | None:
+        """Those that the stored questions' `cell` refers to."""
+        return cells_from_bytes((self.index / CENTRES).read_bytes())
 
     @cached_property
     def scorer_folder(self) -> Path:

@@ -15,7 +15,9 @@ from pyspark.sql import functions as F
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from qdup_spark.features.batch import Embeddings
+from qdup_spark.featurizing.embeddings import as_matrix
 from qdup_spark.matching.cells import EXACT_ROWS, Cells, cell_count, nearest_cells, probe_count
+from qdup_spark.serving.examples import Matrix
 from qdup_spark.spark import materialize, task_count
 from qdup_spark.spark.frames import collect_arrow, draw
 from qdup_spark.text.ragged import Ints, offsets_of
@@ -24,8 +26,9 @@ _SAMPLE_PER_CELL, _FEWEST_SAMPLED = 25, 40_000
 
 
 def vectors_of(column: pa.Array | pa.ChunkedArray) -> Embeddings:
+    """`as_matrix` for a column with no nulls, whose first row tells the dimension."""
     rows = column.to_numpy(zero_copy_only=False).tolist()
-    return np.frombuffer(b"".join(rows), np.int8).reshape(len(rows), -1)
+    return as_matrix(rows, len(rows[0]))
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,8 @@ class Sharding:
         return rows, shards
 
 
-def shard(questions: DataFrame, shard_rows: int, seed: int) -> tuple[DataFrame, Sharding]:
-    """Adds each question's `cell` to a materialised frame."""
+def shard(questions: DataFrame, shard_rows: int, seed: int, cells: Cells | None = None) -> tuple[DataFrame, Sharding]:
+    """Adds each question's `cell` to a materialised frame, unless it has that already, among these `cells`."""
     sizes = questions.groupBy("scope").count()
     totals = sizes.groupBy(F.when(F.col("count") > EXACT_ROWS, F.col("scope")).alias("scope")).sum("count").collect()
     large = sorted(scope for scope, _ in totals if scope is not None)
@@ -84,27 +87,35 @@ def shard(questions: DataFrame, shard_rows: int, seed: int) -> tuple[DataFrame, 
     if not large:
         return questions.withColumn("cell", F.lit(0)), Sharding(None, {}, shared, max(count, 1))
 
-    is_large, large_sizes = F.col("scope").isin(large), [size for scope, size in totals if scope is not None]
-    cell_total = cell_count(max(large_sizes))
-    is_drawn = draw("key", seed) < max(_FEWEST_SAMPLED, _SAMPLE_PER_CELL * cell_total) / sum(large_sizes)
-    sample = collect_arrow(questions.where(is_large & is_drawn).select("key", "embedding")).sort_by("key")
-    cells = Cells.train(vectors_of(sample["embedding"]), cell_total)
-    centres = cells.centres
-
-    def assign(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            nearest = nearest_cells(centres, vectors_of(batch["embedding"]), 1)[:, 0]
-            yield batch.append_column("cell", pa.array(nearest, pa.int32()))
-
-    schema = questions.withColumn("cell", F.lit(0)).schema
-    questions = materialize(questions.mapInArrow(assign, schema))  # type: ignore[arg-type]
+    is_large = F.col("scope").isin(large)
+    if cells is None:
+        large_sizes = [size for scope, size in totals if scope is not None]
+        cells = _train_cells(questions.where(is_large), large_sizes, seed)
+        questions = _with_cells(questions.drop("cell"), cells.centres)
     filled = collect_arrow(questions.where(is_large).groupBy("scope", "cell").count()).to_pandas()
-    by_topic, scopes = leaves_list(linkage(centres, "ward")), {}
+    by_topic, scopes = leaves_list(linkage(cells.centres, "ward")), {}
     for scope, own in filled.groupby("scope"):
-        held, starts = np.zeros(cell_total, np.int64), np.empty(cell_total, np.int64)
+        held, starts = np.zeros(len(by_topic), np.int64), np.empty(len(by_topic), np.int64)
         held[own["cell"]] = own["count"]
         starts[by_topic] = offsets_of(held[by_topic])[:-1]
         shards = -(-int(held.sum()) // shard_rows)
         scopes[scope] = _LargeScope(count, -(-int(held.sum()) // shards), starts, held)
         count += shards
     return questions, Sharding(cells, scopes, shared, count)
+
+
+def _train_cells(questions: DataFrame, scope_sizes: list[int], seed: int) -> Cells:
+    count = cell_count(max(scope_sizes))
+    is_drawn = draw("key", seed) < max(_FEWEST_SAMPLED, _SAMPLE_PER_CELL * count) / sum(scope_sizes)
+    sample = collect_arrow(questions.where(is_drawn).select("key", "embedding")).sort_by("key")
+    return Cells.train(vectors_of(sample["embedding"]), count)
+
+
+def _with_cells(questions: DataFrame, centres: Matrix) -> DataFrame:
+    def assign(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            nearest = nearest_cells(centres, vectors_of(batch["embedding"]), 1)[:, 0]
+            yield batch.append_column("cell", pa.array(nearest, pa.int32()))
+
+    schema = questions.withColumn("cell", F.lit(0)).schema
+    return materialize(questions.mapInArrow(assign, schema))  # type: ignore[arg-type]

@@ -37,8 +37,6 @@ def first_rows(corpus: Corpus) -> Rows:
 def updated_rows(earlier: Deduped, corpus: Corpus | None, remove: DataFrame | None, full_export: bool) -> Rows:
     """`corpus` is None where nothing is new. `remove` has one column, of ids."""
     before = earlier.manifest
-    if before.columns.id is None:
-        raise UserError("The previous run had no id column, so its rows cannot be recognised. Run it again with --id.")
     own = earlier.clusters.withColumnRenamed("cluster_id", EARLIER_ID).drop(*CLUSTER_COLUMNS)
     stored = earlier.stored(ROWS).select(*STORED_ROWS.values()).toDF(*STORED_ROWS)
     require_distinct_ids(stored, "--previous needs a different id in each row of that run")

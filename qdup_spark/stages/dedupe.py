@@ -1,6 +1,7 @@
 """From a corpus to clusters of duplicates."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -17,11 +18,11 @@ from qdup_spark.io.reuse import resumable, stage_key
 from qdup_spark.io.reviews import read_reviews
 from qdup_spark.matching.grouping import Link
 from qdup_spark.matching.index import LABELS, Counts, IndexManifest
-from qdup_spark.matching.scorer import Scorer, build_scorer
+from qdup_spark.matching.scorer import SCORES_VERSION, Scorer, build_scorer
 from qdup_spark.progress import Stopwatch, log
 from qdup_spark.resources import digest
 from qdup_spark.retrieval.clusters import group_questions, links_of, standings, with_groups
-from qdup_spark.retrieval.matcher import Matcher, Matches
+from qdup_spark.retrieval.matcher import Matcher, Matches, stored_matches
 from qdup_spark.retrieval.naming import EARLIER_ID, IS_EDITED, all_merges, name_clusters
 from qdup_spark.retrieval.questions import KEY, distinct_texts, fit_boilerplate, with_keys
 from qdup_spark.retrieval.result import KIND, Deduped, index_folder
@@ -68,6 +69,7 @@ class Job:
     model: Model | None
     labels: pd.DataFrame
     previous: str | Location | None
+    earlier_rows: int
     full_export: bool
 
     @classmethod
@@ -82,14 +84,19 @@ class Job:
         full_export: bool,
     ) -> "Job":
         check_output(output, KIND, EDITABLE)
+        earlier_rows = 0
         if previous is not None:
             earlier = IndexManifest.read(index_folder(previous))
             config, within = inheriting_columns(config, earlier), earlier.columns.within or ""
+            earlier_rows = earlier.counts.rows
+            if earlier.columns.id is None:
+                raise UserError(f"{previous} has no ids, so its rows cannot be recognised. Make it again with --id.")
             if name_key(config.corpus.within or "") != name_key(within) and not full_export:
                 raise UserError(f"The previous run matched within {within}. To change that, give a --full-export.")
         elif removes or full_export:
             raise UserError("--remove and --full-export change an earlier run. Name it with --previous.")
-        return cls(output, config, load_model(model) if model else None, read_reviews(labels), previous, full_export)
+        loaded = load_model(model) if model else None
+        return cls(output, config, loaded, read_reviews(labels), previous, earlier_rows, full_export)
 
 
 def inheriting_columns(config: Config, earlier: IndexManifest) -> Config:
@@ -109,7 +116,7 @@ def run_dedupe(
     before = earlier.manifest if earlier else None
     folder = earlier.scorer_folder if earlier and not job.model else build_scorer(job.model, config)
     scorer, columns = Scorer(folder), corpus.columns if corpus else config.corpus
-    scoring_key = f"{digest(folder)}-{settings.neighbours}-{settings.score_above}"
+    scoring_key = f"{digest(folder)}-{SCORES_VERSION}-{settings.neighbours}-{settings.score_above}"
     favour, threshold = _threshold(config, scorer, before)
 
     with resumable(job.output) as stages:
@@ -126,10 +133,12 @@ def run_dedupe(
             texts = distinct_texts(keyed)
             count, content = texts.agg(F.count("*"), fingerprint("key", "text")).collect()[0]
         questions_key = stage_key(content, config.seed)
-        source = _same_questions(spark, job.output, scoring_key, questions_key) or earlier
-        source = source if source and source.manifest.scoring_key == scoring_key else None
-        matcher = Matcher(config, job.output, folder, source, watch)
-        found = matcher.match(texts, count, stages, scoring_key + questions_key)
+        if same := _same_questions(spark, (job.output, job.previous), scoring_key, questions_key):
+            found = stored_matches(same, config)
+        else:
+            source = earlier if before and before.scoring_key == scoring_key else None
+            matcher = Matcher(config, job.output, folder, source, watch)
+            found = matcher.match(texts, count, stages, scoring_key + questions_key)
 
         with watch.stage("clusters"):
             verdicts = apply_labels(labels, len(job.labels), keyed, found.candidates)
@@ -161,7 +170,7 @@ def run_dedupe(
             )
             merges = all_merges(earlier.merges, merges) if earlier else merges
             findings = Findings(manifest, named, pairs, merges, questions, found.candidates, labels, review)
-            publish_findings(findings, folder, found.sharding, job.output)
+            publish_findings(findings, folder, found.cells, job.output)
     return Deduped.open(spark, job.output)
 
 
@@ -198,16 +207,17 @@ def _threshold(config: Config, scorer: Scorer, before: IndexManifest | None) -> 
     return favour, scorer.threshold(favour)
 
 
-def _same_questions(spark: SparkSession, output: str | Location, scoring: str, questions: str) -> Deduped | None:
-    """The output that is about to be replaced, if it has scored these very questions."""
-    try:
-        found = Deduped.open(spark, output)
-    except UserError:
-        return None
-    if (found.manifest.scoring_key, found.manifest.questions_key) != (scoring, questions):
-        return None
-    log.info("Reusing the embeddings and scores in %s.", output)
-    return found
+def _same_questions(
+    spark: SparkSession, outputs: Sequence[str | Location | None], scoring: str, questions: str
+) -> Deduped | None:
+    """The first of these outputs that has scored these very questions."""
+    for output in filter(None, outputs):
+        with suppress(UserError):  # There is none yet.
+            found = Deduped.open(spark, output)
+            if (found.manifest.scoring_key, found.manifest.questions_key) == (scoring, questions):
+                log.info("Reusing the embeddings and scores in %s.", output)
+                return found
+    return None
 
 
 def _all_labels(earlier: Deduped | None, given: pd.DataFrame) -> pd.DataFrame:

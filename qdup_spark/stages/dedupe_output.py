@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from safetensors.numpy import save
 
 from qdup_spark.io.corpus import CLUSTER_COLUMNS
 from qdup_spark.io.csv_output import write_csv, write_pandas_csv
 from qdup_spark.io.frames import PLAIN_PARQUET, column, write_parquet
 from qdup_spark.io.workbook_output import MOST_ROWS, write_workbook
+from qdup_spark.matching.cells import Cells, cells_to_bytes
 from qdup_spark.matching.index import CANDIDATES, CENTRES, INDEX, LABELS, QUESTIONS, ROWS, SCORER_FOLDER, IndexManifest
 from qdup_spark.report.clusters import render_clusters
 from qdup_spark.retrieval.naming import EARLIER_ID, IS_EDITED
@@ -20,7 +19,6 @@ from qdup_spark.retrieval.questions import CLEAN, KEY
 from qdup_spark.retrieval.result import CLUSTERS, KIND, MERGES, PAIRS
 from qdup_spark.retrieval.review import LABELS_SCHEMA
 from qdup_spark.retrieval.scoring import SCORE
-from qdup_spark.retrieval.sharding import Sharding
 from qdup_spark.retrieval.update import STORED_ROWS
 from qdup_spark.schema import PROBABILITY, QUESTION1, QUESTION2, SOURCE_ROW
 from qdup_spark.spark import in_parallel
@@ -44,7 +42,7 @@ class Findings:
     review: pd.DataFrame
 
 
-def publish_findings(findings: Findings, scorer: Path, sharding: Sharding, output: str | Location) -> None:
+def publish_findings(findings: Findings, scorer: Path, cells: Cells | None, output: str | Location) -> None:
     rows, manifest, spark = findings.rows, findings.manifest, findings.rows.sparkSession
     ours = {*STORED_ROWS, *CLUSTER_COLUMNS, KEY, CLEAN, EARLIER_ID, IS_EDITED}
     clusters = rows.select(*(column(name) for name in rows.columns if name not in ours), *CLUSTER_COLUMNS, SOURCE_ROW)
@@ -72,8 +70,7 @@ def publish_findings(findings: Findings, scorer: Path, sharding: Sharding, outpu
 
         in_parallel(spark, write_tables, write_for_people)
         put(scorer, draft / INDEX / SCORER_FOLDER)
-        centres = sharding.cells.centres if sharding.cells else np.zeros((0, 0), np.float32)
-        (draft / INDEX / CENTRES).write_bytes(save({"centres": centres}))
+        (draft / INDEX / CENTRES).write_bytes(cells_to_bytes(cells))
         manifest.write(draft / INDEX)
 
 

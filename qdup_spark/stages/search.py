@@ -51,7 +51,7 @@ def find_matches(
         queries = materialize(with_vectors(distinct_texts(rows), Scorer(found.scorer_folder), config, output))
     with watch.stage("search"):
         stored, count = found.stored(QUESTIONS), top + SEARCH_CANDIDATES
-        others, sharding = shard(stored.select(*COLUMNS), config.dedupe.shard_rows, config.seed)
+        others, sharding = shard(stored.select(*COLUMNS, "cell"), config.dedupe.shard_rows, config.seed, found.cells)
         pairs = nearest(others, sharding, queries, corpus.count, count, with_self=True)
         pairs = with_evidence(pairs, corpus.count * count, queries, others, found.scorer_folder)
         rank = F.row_number().over(Window.partitionBy("asker").orderBy(F.desc(SCORE), F.desc("cosine"), "other"))

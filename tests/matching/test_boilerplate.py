@@ -52,6 +52,11 @@ def test_a_complaint_that_is_sent_again_and_again_is_no_signature():
     assert stripped(texts, titled=True) == texts
 
 
+def test_a_title_keeps_its_own_line():
+    texts = [f"Ticket {n}\nHi team,\n{topic}\n{FOOTER}" for n, topic in enumerate(TOPICS)]
+    assert stripped(texts, titled=True) == [f"Ticket {n}\n{topic}" for n, topic in enumerate(TOPICS)]
+
+
 def test_a_label_that_is_the_difference_stays():
     texts = [f"{system}: {topic}" for system in ("Android", "iOS") for topic in TOPICS[:8]] + TOPICS
     assert stripped(texts) == texts

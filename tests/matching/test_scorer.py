@@ -10,6 +10,8 @@ from qdup_spark.matching.scorer import Scorer, build_scorer
 from qdup_spark.matching.vectors import cosines
 from qdup_spark.resources import digest
 
+CRASH = "crashes whenever I open a large file from the shared drive on my work laptop."
+
 
 @pytest.fixture(scope="module")
 def scorer():
@@ -31,6 +33,9 @@ def judge(scorer, first, second):
         ("Why was invoice 20931 charged twice?", "Why was invoice 20932 charged twice?", "other_number"),
         ("How do I add a signature in Outlook?", "How do I add a signature in Gmail?", "other_name"),
         ("Why does my iPhone keep restarting?", "Why does my iPad keep restarting?", "other_name"),
+        (f"Outlook {CRASH}", f"Excel {CRASH}", "other_name"),
+        (f"Since Monday. Outlook {CRASH}", f"Since Monday, Excel {CRASH}", "other_name"),
+        (f"Android: the app {CRASH}", f"Windows: the app {CRASH}", "other_name"),
         ("Why can I see the shared folder on my laptop?", "Why can't I see the shared folder on my laptop?", "negated"),
         ("How do I turn on two-factor authentication?", "How do I turn off two-factor authentication?", "opposite"),
     ],
@@ -47,6 +52,8 @@ def test_a_guard_keeps_near_identical_texts_apart(scorer, first, second, guard):
     [
         ("How do I reset my password?", "How can I reset my password"),
         ("Is the limit 1,000 rows in Excel?", "is the limit 1000 rows in excel"),
+        ("Reset my password for the staff portal", "Change my password for the staff portal"),
+        ("Getting an error when I save the report", "Seeing an error when I save the report"),
         ("Why can't I log in?", "Why can I not log in?"),
         ("我怎样才能重置我的账户密码", "我怎样才能重置我的账户密码呢"),
     ],
@@ -54,6 +61,11 @@ def test_a_guard_keeps_near_identical_texts_apart(scorer, first, second, guard):
 def test_rewordings_match(scorer, first, second):
     probability, held = judge(scorer, first, second)
     assert (probability >= scorer.threshold("precision"), held) == (True, set())
+
+
+def test_a_name_needs_a_capital_in_any_alphabet(scorer):
+    assert judge(scorer, "Почему опять шумит принтер", "Почему снова шумит принтер")[1] == set()
+    assert judge(scorer, "Почему шумит Киев", "Почему шумит Минск")[1] == {"other_name"}
 
 
 def test_texts_that_the_encoder_cannot_read_do_not_all_look_alike(scorer):

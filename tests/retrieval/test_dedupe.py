@@ -11,8 +11,12 @@ import pandas as pd
 import pytest
 
 from qdup_spark import Searcher, UserError, dedupe, load_config, mine_pairs, search
+from qdup_spark.config.corpus import CorpusSettings
+from qdup_spark.io.corpus import CorpusLayout
+from qdup_spark.matching.cells import Cells
 from qdup_spark.matching.grouping import components
 from tests.features.helpers import ROOT
+from tests.retrieval.helpers import clusters_of, groups
 
 TICKETS = ROOT / "examples" / "helpdesk_tickets.csv"
 FOOTER = "This message is confidential and meant for the addressee only. Acme Ltd is registered in Wales, number 4711."
@@ -29,14 +33,6 @@ ROWS = [
     ("i", HOSTILE, "The export fails.", "acme"),
     ("j", HOSTILE, "The export fails.", "acme"),
 ]
-
-
-def clusters_of(output):
-    return pd.read_parquet(output / "clusters").set_index("id")
-
-
-def groups(clusters):
-    return sorted("".join(sorted(ids)) for ids in clusters.groupby("cluster_id").groups.values() if len(ids) > 1)
 
 
 @pytest.fixture(scope="module")
@@ -143,23 +139,40 @@ def test_a_model_does_better_than_none_and_a_new_threshold_scores_nothing(qdup, 
 
     asked = ["I can't remember my password", "", "how to get a refund"]
     pd.DataFrame({"text": asked, "score": [1, 2, 3]}).to_csv(tmp_path / "new.csv", index=False)
-    qdup(
-        "search",
-        "--index",
-        tmp_path / "out",
-        "--top",
-        3,
-        "--input",
-        tmp_path / "new.csv",
-        "--output",
-        tmp_path / "m.csv",
-    )
+    files = ["--input", tmp_path / "new.csv", "--output", tmp_path / "m.csv"]
+    qdup("search", "--index", tmp_path / "out", "--top", 3, *files)
     matches, searcher = pd.read_csv(tmp_path / "m.csv", dtype={"match_id": str}), Searcher(tmp_path / "out")
     assert matches.input_score.tolist() == [1, 1, 1, 2, 3, 3, 3]
     one_by_one = pd.concat([searcher.search(asked[row], top=3) for row in (0, 2)])
     assert matches.match_id.dropna().tolist() == one_by_one.id.tolist()
     assert matches.probability.dropna().tolist() == pytest.approx(one_by_one.probability.tolist(), abs=1e-4)
     assert "password" in one_by_one.question.iloc[0]
+
+
+@pytest.mark.full
+def test_a_new_threshold_and_a_search_use_the_stored_cells(qdup, spark, tmp_path, monkeypatch):
+    monkeypatch.setattr("qdup_spark.retrieval.sharding.EXACT_ROWS", 100)
+    words, index = ["dedupe", "--input", TICKETS, "--output", tmp_path / "out"], tmp_path / "out" / "index"
+    qdup(*words)
+    cells, homes = (index / "centres.safetensors").read_bytes(), pd.read_parquet(index / "questions").set_index("id")
+    monkeypatch.delattr(Cells, "train")
+    assert qdup(*words, "--threshold", 0.3)["scored"] == 0
+    assert (index / "centres.safetensors").read_bytes() == cells and homes.cell.nunique() > 10
+    assert pd.read_parquet(index / "questions").set_index("id").cell.to_dict() == homes.cell.to_dict()
+    matches = search(index, spark.createDataFrame(homes[["text"]][:20]), top=1).toPandas()
+    assert sorted(matches.match_id) == sorted(homes.index[:20])
+
+
+def test_a_small_corpus_leaves_the_sessions_settings_as_they_were(spark, desk):
+    assert [spark.conf.get(f"spark.sql.{key}") for key in ("shuffle.partitions", "adaptive.enabled")] == ["2", "true"]
+
+
+@pytest.mark.parametrize(
+    ("names", "place"),
+    [(["Created", "Ticket #", "Subject"], 1), (["Ticket #", "ID", "Subject"], 1), (["Ticket"], None)],
+)
+def test_a_usual_id_is_found_but_is_never_the_text(names, place):
+    assert CorpusLayout.choose("tickets", names, CorpusSettings(), None).id == place
 
 
 def test_the_python_functions_take_dataframes_and_a_flood_of_copies_is_one_question(spark, tmp_path):

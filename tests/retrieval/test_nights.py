@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from tests.retrieval.test_dedupe import clusters_of, groups
+from tests.retrieval.helpers import clusters_of, groups
 
 FIRST = {
     "a": "How do I reset my password?",
