@@ -40,12 +40,14 @@ def guards(batch: PairBatch) -> Matrix:
     has_digit = np.fromiter((any(map(str.isdigit, term)) for term in terms), np.bool_, len(terms))
     numbers = [side.total(has_digit | texts.vocabulary.among(NUMBER_WORDS)) > 0 for side in (left, right)]
     named = _has_own(batch, _NAME)
-    # Only where both sides have one: nearly every ticket opens with some noun.
+    # Nearly every ticket opens with some noun, so one counts only against another name, where little else differs.
     subjects = _has_own(batch, _SUBJECT) if batch.config.text.language == "english" else named
-    other_name = (named[0] | subjects[0]) & (named[1] | subjects[1])
+    unshared = left.sizes + right.sizes
+    has_swapped = (named[0] | subjects[0]) & (named[1] | subjects[1]) & (unshared <= _FEW_TOKENS)
+    other_name = (named[0] & named[1]) | has_swapped
     negated = batch.both(texts.token_bags.total(texts.vocabulary.among(NEGATIONS)) > 0)
     columns = [numbers[0] & numbers[1], numbers[0] ^ numbers[1], other_name, (named[0] ^ named[1]) & ~other_name]
-    strength = _FEW_TOKENS / np.maximum(left.sizes + right.sizes, _FEW_TOKENS)
+    strength = _FEW_TOKENS / np.maximum(unshared, _FEW_TOKENS)
     held = np.column_stack([*columns, negated[0] ^ negated[1], _opposed(batch)])
     weighted: Matrix = (held * strength[:, None]).astype(np.float32)
     return weighted

@@ -63,6 +63,12 @@ def test_rewordings_match(scorer, first, second):
     assert (probability >= scorer.threshold("precision"), held) == (True, set())
 
 
+def test_an_opening_noun_is_no_name_in_a_looser_rewording(scorer):
+    assert (
+        "other_name" not in judge(scorer, "Memory and disk space differ how?", "What sets RAM apart from storage?")[1]
+    )
+
+
 def test_a_name_needs_a_capital_in_any_alphabet(scorer):
     assert judge(scorer, "Почему опять шумит принтер", "Почему снова шумит принтер")[1] == set()
     assert judge(scorer, "Почему шумит Киев", "Почему шумит Минск")[1] == {"other_name"}
