@@ -15,6 +15,7 @@ COMPONENT = "component_id"
 PROBABILITY = "probability"
 PREDICTED = "predicted"
 PART = "model_part"
+RANK_SCORE = "rank_score"  # in place of the probability, from a blend that only orders the pairs
 
 RESERVED = (*PAIR_COLUMNS, TRUNCATED, COMPONENT, PROBABILITY, PREDICTED, PART)
 

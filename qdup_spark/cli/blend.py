@@ -2,71 +2,32 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from qdup_spark.cli.machine import Summary
-from qdup_spark.cli.summaries import print_inputs
+from qdup_spark.cli.table_summaries import print_inputs
 from qdup_spark.cli.terminal import print_table
 from qdup_spark.config import Config
 from qdup_spark.config.input import InputSettings
 from qdup_spark.config.loading import with_overrides
 from qdup_spark.errors import UserError
-from qdup_spark.io.csv_output import check_csv_output, write_csv
-from qdup_spark.io.frames import column, read_staged
-from qdup_spark.io.names import distinct, find_column, listing
-from qdup_spark.io.pairs import StagedInput, read_pairs, stage_inputs
+from qdup_spark.io.csv_file import check_csv_output
+from qdup_spark.io.inputs import StagedInput, stage_inputs
+from qdup_spark.io.pairs import read_pairs
+from qdup_spark.io.prediction_file import PredictionFile
 from qdup_spark.io.predictions import write_predictions
-from qdup_spark.io.staging import StagedTable, stage_table
-from qdup_spark.io.tables import open_table
 from qdup_spark.progress import Stopwatch, log
-from qdup_spark.schema import LABEL, PREDICTED, PROBABILITY, SOURCE, SOURCE_ROW
+from qdup_spark.schema import LABEL, RANK_SCORE, SOURCE
 from qdup_spark.serving.model import load_model
 from qdup_spark.spark import spark_session
-from qdup_spark.stages.blend import RANK_SCORE, Blended, blend, check_fitting_labels, never_trained_on
+from qdup_spark.stages.blend import Blended, blend, check_fitting_labels, never_trained_on
 from qdup_spark.stages.featurize import reserved_names
 from qdup_spark.stages.score import score_pairs
 from qdup_spark.storage import Location, scratch_beside
 from qdup_spark.training.blending import Blend
-
-
-@dataclass(frozen=True)
-class _File:
-    """A file of predictions."""
-
-    table: StagedTable
-    names: list[str]
-    """For its columns in Spark: distinct, and with the probability under its usual name."""
-    is_submission: bool
-
-    @classmethod
-    def stage(cls, path: str, settings: InputSettings, scratch: Location) -> "_File":
-        table = open_table(path, settings.model_copy(update={"header": "yes"}), scratch=scratch)
-        place = find_column(table.names, PROBABILITY, path)
-        is_submission = place is None and table.names[1:] == [LABEL]
-        if place is None and not is_submission:
-            raise UserError(
-                f"{path} holds no predictions: its columns are {listing(table.names)}. Give a file that `qdup score` "
-                f"wrote, with a column '{PROBABILITY}', or a submission of an id and '{LABEL}'."
-            )
-        names = distinct(table.names, taken=(SOURCE_ROW, PROBABILITY, RANK_SCORE))
-        names[1 if place is None else place] = PROBABILITY
-        staged = stage_table(table, scratch)
-        table.require_rows(staged.rows)
-        return cls(staged, names, is_submission)
-
-    def frame(self, spark: SparkSession) -> DataFrame:
-        return read_staged(spark, self.table).toDF(*self.names, SOURCE_ROW)
-
-    def write_like(self, rows: DataFrame, path: str, scratch: Location) -> None:
-        given = dict(zip(self.names, self.table.names, strict=True))
-        given |= {PROBABILITY: LABEL if self.is_submission else PROBABILITY}
-        if self.is_submission:
-            rows = rows.drop(PREDICTED)
-        shown = [column(name).alias(given.get(name, name)) for name in rows.columns if name != SOURCE_ROW]
-        write_csv(rows.select(*shown, SOURCE_ROW), path, scratch, [SOURCE_ROW])
 
 
 def run(args: Namespace, config: Config) -> Summary:
@@ -108,7 +69,7 @@ def _blend_files(args: Namespace, config: Config, weights: list[float] | None, s
         raise UserError(
             "Give --fit once for each --predictions, in order: that model's predictions for labelled pairs."
         )
-    files = {path: _File.stage(path, config.input, scratch) for path in args.predictions}
+    files = {path: PredictionFile.stage(path, config.input, scratch) for path in args.predictions}
     staged = _stage_fit(args, config, scratch)
     if staged and not args.unseen:
         log.warning(
@@ -146,13 +107,13 @@ def _blend_models(args: Namespace, config: Config, weights: list[float] | None, 
         for index, (name, model) in enumerate(models.items()):
             path = scratch / f"predictions-{index}.csv"
             write_predictions(score_pairs(model, pairs, scoring, Stopwatch(), args.output).pairs, path, scratch)
-            files[name] = _File.stage(str(path), written, scratch)
+            files[name] = PredictionFile.stage(str(path), written, scratch)
         return _write_blend(spark, files, labelled, args, blending, weights, scratch)
 
 
 def _write_blend(
     spark: SparkSession,
-    files: dict[str, _File],
+    files: dict[str, PredictionFile],
     labelled: dict[str, DataFrame],
     args: Namespace,
     config: Config,

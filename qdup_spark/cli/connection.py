@@ -1,9 +1,9 @@
-"""Starts Spark before a command does, where the driver needs it to reach or to check the command's places."""
+"""Starts Spark before a command does, where the driver needs it to reach or to check places, or to save time."""
 
 import os
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from qdup_spark.cli.options import written_places
 from qdup_spark.config import Config
@@ -17,10 +17,11 @@ _PLACES = "input train test fit predictions features model index previous labels
 _COPIED = ("model", "index")
 _ONLY_COPYING = ("explain", "search")
 """Commands that need no JVM as long as only their `_COPIED` options are remote."""
+_ON_SPARK = ("featurize", "pipeline", "train", "tune", "score", "dedupe", "pairs", "profile")
 
 
 @contextmanager
-def connected(args: Namespace, config: Config) -> Iterator[None]:
+def connected(args: Namespace, config: Config, owns_process: bool) -> Iterator[None]:
     given = [getattr(args, name, None) for name in _PLACES] + [config.input.bad_rows, config.sentence.store]
     paths = [path for value in given for path in (value if isinstance(value, list) else [value]) if path]
     has_table = any(map(is_table, paths))
@@ -32,7 +33,8 @@ def connected(args: Namespace, config: Config) -> Iterator[None]:
         remotes = {path: at for path, at in remotes.items() if path not in copied or at.scheme not in WITHOUT_SPARK}
     at_risk = _on_a_containers_disk(written_places(args, config))
     if not (remotes or has_table or at_risk):
-        yield
+        with _head_start(config, args.verbose) if owns_process and args.command in _ON_SPARK else nullcontext():
+            yield
         return
     from qdup_spark.spark import spark_session
     from qdup_spark.spark.paths import LOST_WITH_DRIVER, require_shared
@@ -42,6 +44,12 @@ def connected(args: Namespace, config: Config) -> Iterator[None]:
             with scratch_beside(path) as scratch:
                 require_shared(spark, scratch, LOST_WITH_DRIVER.format(path))
         yield
+
+
+def _head_start(config: Config, verbose: bool) -> AbstractContextManager[None]:
+    from qdup_spark.spark.session import head_start
+
+    return head_start(config.spark, verbose)
 
 
 def _on_a_containers_disk(paths: list[str]) -> list[str]:

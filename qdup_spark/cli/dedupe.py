@@ -2,9 +2,10 @@
 
 from argparse import Namespace
 
-from qdup_spark.cli.corpus import corpus_session, read_corpus
+from qdup_spark.cli.corpus import read_corpus
 from qdup_spark.cli.machine import Summary
-from qdup_spark.cli.summaries import MULTILINGUAL_HINT
+from qdup_spark.cli.notes import MULTILINGUAL_HINT
+from qdup_spark.cli.session import session_for
 from qdup_spark.config import Config
 from qdup_spark.io.corpus import stage_corpus
 from qdup_spark.io.records import NoRows
@@ -27,7 +28,7 @@ def run(args: Namespace, config: Config) -> Summary:
             if args.previous is None:
                 raise
             staged = None
-        with corpus_session(job.earlier_rows + (staged.table.rows if staged else 0), config, args.verbose) as spark:
+        with session_for(job.earlier_rows + (staged.table.rows if staged else 0), config, args.verbose) as spark:
             corpus = read_corpus(spark, staged, job.config) if staged else None
             remove = spark.createDataFrame([(value,) for value in ids], "id string") if ids else None
             manifest = run_dedupe(spark, job, corpus, remove, Stopwatch()).manifest

@@ -21,7 +21,8 @@ _STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv, start = sys.argv[1:] if argv is None else argv, time.monotonic()
+    owns_process, start = argv is None, time.monotonic()
+    argv = sys.argv[1:] if argv is None else argv
     remember_secrets(*argv)
     try:
         with redacted_output():
@@ -31,13 +32,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             print_summary(argv[0], MISTAKE, start, {"error": WRONG_OPTIONS})
         raise
     with redacted_output(), output_to_stderr() if args.json else nullcontext():
-        code, summary = _run(args)
+        code, summary = _run(args, owns_process)
     if args.json:
         print_summary(args.command, code, start, summary)
     return code
 
 
-def _run(args: Namespace) -> tuple[int, Summary]:
+def _run(args: Namespace, owns_process: bool) -> tuple[int, Summary]:
     for stop in _STOPS:
         signal.signal(stop, _interrupt)
     from qdup_spark.cli.connection import connected
@@ -50,7 +51,7 @@ def _run(args: Namespace) -> tuple[int, Summary]:
     try:
         with warnings.catch_warnings(action=None if args.verbose else "ignore"), showing_progress():
             config = settings_of(args)
-            with connected(args, config):
+            with connected(args, config, owns_process):
                 return 0, import_module(f"qdup_spark.cli.{args.command}").run(args, config)
     except UserError as error:
         return fail(str(error), exit_code(error))

@@ -4,11 +4,13 @@ from argparse import Namespace
 
 from pyspark.sql import functions as F
 
-from qdup_spark.cli.corpus import corpus_session, read_corpus
+from qdup_spark.cli.corpus import read_corpus
 from qdup_spark.cli.machine import Summary
+from qdup_spark.cli.session import session_for
 from qdup_spark.config import Config
 from qdup_spark.io.corpus import stage_corpus
-from qdup_spark.io.csv_output import check_csv_output, write_csv
+from qdup_spark.io.csv_file import check_csv_output
+from qdup_spark.io.csv_output import write_csv
 from qdup_spark.progress import Stopwatch
 from qdup_spark.stages.mine_pairs import draw_pairs
 from qdup_spark.storage import scratch_beside
@@ -18,7 +20,7 @@ def run(args: Namespace, config: Config) -> Summary:
     check_csv_output(args.output, [args.input])
     with scratch_beside(args.output) as scratch:
         staged = stage_corpus(args.input, config, scratch, args.duplicate_of)
-        with corpus_session(staged.table.rows, config, args.verbose) as spark:
+        with session_for(staged.table.rows, config, args.verbose) as spark:
             corpus = read_corpus(spark, staged, config)
             mined = draw_pairs(corpus, config, Stopwatch(), args.output)
             write_csv(mined.pairs.withColumn("order", F.xxhash64("id1", "id2")), args.output, scratch, ["order"])

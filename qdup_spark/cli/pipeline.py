@@ -3,14 +3,16 @@
 from argparse import Namespace
 
 from qdup_spark.cli.machine import Summary
-from qdup_spark.cli.summaries import print_inputs, report_features, report_predictions, report_training
+from qdup_spark.cli.session import session_for
+from qdup_spark.cli.summaries import report_predictions, report_training
+from qdup_spark.cli.table_summaries import print_inputs, report_features
 from qdup_spark.config import Config
 from qdup_spark.featurizing import table
-from qdup_spark.io.csv_output import check_csv_output
-from qdup_spark.io.pairs import read_pairs, stage_inputs
+from qdup_spark.io.csv_file import check_csv_output
+from qdup_spark.io.inputs import stage_inputs
+from qdup_spark.io.pairs import read_pairs
 from qdup_spark.io.predictions import write_predictions
 from qdup_spark.serving import model
-from qdup_spark.spark import spark_session
 from qdup_spark.stages.featurize import reserved_names
 from qdup_spark.stages.pipeline import FEATURES, MODEL, PREDICTIONS, featurizing_only_what_trains, run_pipeline
 from qdup_spark.stages.train import registered, tracked
@@ -28,7 +30,8 @@ def run(args: Namespace, config: Config) -> Summary:
     with scratch_beside(output / FEATURES) as scratch:
         staged = stage_inputs(args.train, config.input, scratch, unlabelled=tests)
         check_labels(sum(item.labels.labelled for item in staged), sum(item.labels.duplicates for item in staged))
-        with tracked(config) as tracking, spark_session(config.spark, args.verbose) as spark:
+        rows = sum(item.table.rows for item in staged)
+        with tracked(config) as tracking, session_for(rows, config, args.verbose) as spark:
             pairs = read_pairs(spark, staged, args.sample, config.seed, reserved_names(config))
             print_inputs(pairs.inputs, config)
             result = run_pipeline(tracking, pairs, [item.name for item in staged[len(args.train) :]], config, output)

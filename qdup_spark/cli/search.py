@@ -42,9 +42,11 @@ def _printable(text: str) -> str:
 
 
 def _many(args: Namespace, config: Config) -> Summary:
-    from qdup_spark.cli.corpus import corpus_session, read_corpus
+    from qdup_spark.cli.corpus import read_corpus
+    from qdup_spark.cli.session import session_for
     from qdup_spark.io.corpus import stage_corpus
-    from qdup_spark.io.csv_output import check_csv_output, write_csv
+    from qdup_spark.io.csv_file import check_csv_output
+    from qdup_spark.io.csv_output import write_csv
     from qdup_spark.matching.index import IndexManifest
     from qdup_spark.progress import Stopwatch
     from qdup_spark.retrieval.result import index_folder
@@ -58,7 +60,7 @@ def _many(args: Namespace, config: Config) -> Summary:
         staged = stage_corpus(args.input, config, scratch)
         indexed = IndexManifest.read(index_folder(args.index)).counts.questions
         rows = indexed + staged.table.rows * max(1, args.top // 10)
-        with corpus_session(rows, config, args.verbose) as spark:
+        with session_for(rows, config, args.verbose) as spark:
             corpus = read_corpus(spark, staged, config)
             matches = find_matches(args.index, corpus, config, args.top, Stopwatch(), args.output)
             write_csv(matches.withColumn("_qdup_rank", matches[RANK]), args.output, scratch, [SOURCE_ROW, "_qdup_rank"])

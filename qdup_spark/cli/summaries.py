@@ -1,11 +1,10 @@
-"""The few lines that say what a job did. The `report_` functions return the same for `--json`."""
+"""What a job says of a model and its predictions. The `report_` functions return the same for `--json`."""
 
 from collections.abc import Sequence
 
 from qdup_spark.cli.machine import Summary
 from qdup_spark.cli.terminal import print_table
 from qdup_spark.config import Config
-from qdup_spark.featurizing.table import TableManifest
 from qdup_spark.io.pairs import InputInfo
 from qdup_spark.report.figures import FIRM_ROWS
 from qdup_spark.schema import PREDICTED, SOURCE
@@ -20,43 +19,6 @@ from qdup_spark.training.splits import TEST
 from qdup_spark.training.tracking import REPORT
 
 _PART_NAMES = {TEXT: "text alone", GRAPH: "with the graph", "graph_alone": "graph alone"}
-_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-MULTILINGUAL_HINT = f"  For other languages than English: --set sentence.model={_MULTILINGUAL}"
-
-
-def print_inputs(inputs: Sequence[InputInfo], config: Config) -> None:
-    for item in inputs:
-        share = item.duplicates / max(item.labelled, 1)
-        first, second = " + ".join(item.question1), " + ".join(item.question2)
-        labels = (
-            f"{item.duplicates:,} duplicates ({share:.1%}) among {item.labelled:,} labels in {item.label}"
-            if item.labelled
-            else "no labels"
-        )
-        print(f"{item.name}: {item.rows:,} pairs of {first} and {second}; {labels}")
-        if item.title_rows:
-            print(f"  Passed over {item.title_rows} title rows above the header.")
-        if item.set_aside:
-            print(f"  Set {item.set_aside:,} malformed rows aside in {config.input.bad_rows}.")
-
-
-def print_flagged(manifest: TableManifest) -> None:
-    if manifest.truncated:
-        print(f"  {manifest.truncated:,} rows are flagged `truncated`: the costliest features read only their start.")
-    if manifest.unknown > 0.1 * manifest.rows:
-        print(f"  In {manifest.unknown:,} rows the vectors or the encoder know too few words, and give NaN.")
-        print(MULTILINGUAL_HINT)
-
-
-def report_features(manifest: TableManifest, output: str) -> Summary:
-    encoded = f"; {manifest.encoded:,} new questions encoded" if "sentence" in manifest.definition.families else ""
-    print(f"Features: {output} ({manifest.rows:,} rows, {len(manifest.columns)} features{encoded})")
-    print_flagged(manifest)
-    counts = manifest.model_dump(include={"truncated", "unknown", "encoded"})
-    inputs = [
-        item.model_dump(include={"name", "rows", "labelled", "duplicates", "set_aside"}) for item in manifest.inputs
-    ]
-    return {"rows": manifest.rows, "columns": len(manifest.columns), **counts, "inputs": inputs}
 
 
 def report_training(trained: TrainResult, output: str) -> Summary:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from qdup_spark.cli.machine import Summary
+from qdup_spark.cli.session import session_for
 from qdup_spark.cli.summaries import report_training
 from qdup_spark.config import Config
 from qdup_spark.featurizing.table import FeatureTable, TableManifest
 from qdup_spark.serving.model import KIND
-from qdup_spark.spark import spark_session
 from qdup_spark.stages.train import train
 from qdup_spark.storage import check_output, published
 from qdup_spark.training.procedure import check_inputs
@@ -28,5 +28,5 @@ def training_table(args: Namespace, config: Config) -> Iterator[FeatureTable]:
     manifest = TableManifest.read(published(args.features))
     check_inputs(manifest.inputs)
     select(manifest.definition, config)
-    with spark_session(config.spark, args.verbose) as spark:
+    with session_for(manifest.rows, config, args.verbose) as spark:
         yield FeatureTable.open(spark, args.features).sample(args.sample, config.seed)

@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     import pandas as pd
     from pyspark.sql import DataFrame
 
-__all__ = ["check_csv_output", "ordered_batches", "write_csv", "write_pandas_csv"]
-
 _BATCH_BYTES = 8 << 20
 
 

@@ -1,6 +1,7 @@
 """From scored pairs to clusters of questions."""
 
 from collections.abc import Iterator
+from functools import reduce
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -61,10 +62,7 @@ def _in_blocks(links: DataFrame, threshold: float, task_pairs: int) -> DataFrame
         links = links.where(is_large).drop("block")
         halfway = links.where(strength >= cut).agg(F.percentile_approx(strength, 0.5)).collect()[0][0]
         cut = min(max(halfway, cut + 1e-7), _SETTLED)
-    united = finished[0]
-    for part in finished[1:]:
-        united = united.unionByName(part)
-    return united
+    return reduce(DataFrame.unionByName, finished)
 
 
 def with_groups(pairs: DataFrame, groups: DataFrame) -> DataFrame:

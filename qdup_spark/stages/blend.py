@@ -15,7 +15,7 @@ from qdup_spark.config import Config
 from qdup_spark.errors import UserError
 from qdup_spark.io.frames import column
 from qdup_spark.io.names import name_key
-from qdup_spark.schema import HASH1, HASH2, LABEL, PART, PREDICTED, PROBABILITY, SOURCE, SOURCE_ROW
+from qdup_spark.schema import HASH1, HASH2, LABEL, PART, PREDICTED, PROBABILITY, RANK_SCORE, SOURCE, SOURCE_ROW
 from qdup_spark.serving.model import SplitPlan
 from qdup_spark.spark import apply_settings, materialize
 from qdup_spark.spark.frames import collect_arrow
@@ -24,7 +24,6 @@ from qdup_spark.training.blending import Blend, Method
 from qdup_spark.training.metrics import log_loss
 from qdup_spark.training.splits import SPLIT, TRAIN, with_splits
 
-RANK_SCORE = "rank_score"
 FEWEST_LABELS = 30
 MAX_SAMPLE = 200_000
 _OUTPUTS = (PROBABILITY, PREDICTED, PART)
@@ -148,7 +147,7 @@ def _matched(predictions: Mapping[str, DataFrame]) -> DataFrame:
         F.collect_list(F.when(F.col("frame") == index, F.coalesce("p", F.lit(-1.0)))) for index in range(len(names))
     )
     groups = materialize(
-        reduce(lambda united, frame: united.union(frame), stacked)
+        reduce(DataFrame.union, stacked)
         .toDF(_MATCH, "content", "p", "frame")
         .groupBy(_MATCH)
         .agg(F.array(*found).alias("found"), (F.min("content") == F.max("content")).alias("is_same"))

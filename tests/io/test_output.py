@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from qdup_spark.errors import UserError
-from qdup_spark.io.csv_output import check_csv_output, write_csv, write_pandas_csv
+from qdup_spark.io.csv_file import check_csv_output
+from qdup_spark.io.csv_output import write_csv, write_pandas_csv
 from qdup_spark.spark.paths import write_path
 from qdup_spark.storage import publishing, scratch_beside
 

@@ -8,7 +8,8 @@ from pyspark.sql import functions as F
 
 from qdup_spark.config.input import InputSettings
 from qdup_spark.errors import UserError
-from qdup_spark.io.pairs import InputInfo, as_pairs, read_pairs, stage_inputs
+from qdup_spark.io.inputs import stage_inputs
+from qdup_spark.io.pairs import InputInfo, as_pairs, read_pairs
 from qdup_spark.schema import PAIR_COLUMNS
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

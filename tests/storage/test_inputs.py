@@ -12,7 +12,8 @@ import pytest
 from qdup_spark import FeatureTable, UserError, load_model
 from qdup_spark.config.input import InputSettings
 from qdup_spark.io.csv_output import write_csv
-from qdup_spark.io.pairs import read_pairs, stage_inputs
+from qdup_spark.io.inputs import stage_inputs
+from qdup_spark.io.pairs import read_pairs
 from qdup_spark.io.records import NoRows
 from qdup_spark.storage import locate, publishing, put, scratch_beside
 from tests.features.helpers import read_example

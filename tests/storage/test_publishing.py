@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 
 from qdup_spark.errors import UserError
-from qdup_spark.io.csv_output import check_csv_output, write_pandas_csv
+from qdup_spark.io.csv_file import check_csv_output
+from qdup_spark.io.csv_output import write_pandas_csv
 from qdup_spark.storage import check_output, editable_files, finished, owners, published, publishing, scratch
 from qdup_spark.storage.locations import file_sizes
 from tests.features.helpers import ROOT
