@@ -19,6 +19,7 @@ WITHOUT_SPARK = [
     "matching",
 ]
 LAYERS = [*WITHOUT_SPARK, "spark", "io", "graph", "featurizing", "retrieval", "training", "report", "stages", "cli"]
+LAYERS += ["daemon"]
 
 
 def imports(path):

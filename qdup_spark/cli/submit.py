@@ -17,6 +17,7 @@ from qdup_spark.config.loading import PRESETS
 from qdup_spark.errors import UserError
 from qdup_spark.redaction import SPARK_PATTERN, holds_secret, redacted_output, redacting_pipe, remember_secrets
 from qdup_spark.serving.mlflow_store import require_shared_store
+from qdup_spark.spark.classes import sharing_options
 from qdup_spark.spark.environment import RESOURCES_VARIABLE, WORKER_PYTHON, resources_archive
 from qdup_spark.spark.jars import maven_graphframes
 from qdup_spark.spark.java import check_java, spark_home
@@ -178,7 +179,7 @@ def main(profiles: str, *argv: str) -> int:
     os.dup2(redacting_pipe(), sys.stderr.fileno())
     program = str(spark_home() / "bin" / "spark-submit")
     # In place of this process, so that a scheduler's signals reach Spark.
-    os.execve(program, [program, *arguments], os.environ | {"SPARK_HOME": str(spark_home())})
+    os.execve(program, [program, *arguments], os.environ | sharing_options() | {"SPARK_HOME": str(spark_home())})
 
 
 if __name__ == "__main__":

@@ -8,8 +8,6 @@ from itertools import islice
 from statistics import mode
 from typing import IO, Any
 
-import clevercsv
-
 from qdup_spark.config.input import InputSettings
 from qdup_spark.errors import UserError
 from qdup_spark.io.files import content_suffix, detect_encoding, open_text
@@ -80,7 +78,11 @@ def _sniff_delimiter(file: Location, sample: list[str]) -> str:
     if content_suffix(file) == ".txt" and max(fit.values()) <= 0.5:
         return "none"  # A plain list of questions, of which some hold a comma.
     best = [delimiter for delimiter in best if not _always_spaced(lines, delimiter)] or best or [","]
-    dialect = clevercsv.Detector().detect("\n".join(lines), delimiters=best) if len(best) > 1 else None
+    if len(best) == 1:
+        return best[0]
+    import clevercsv  # Slow to import, and few files get here.
+
+    dialect = clevercsv.Detector().detect("\n".join(lines), delimiters=best)
     return str(dialect.delimiter) if dialect and dialect.delimiter else best[0]
 
 

@@ -6,7 +6,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,10 @@ from qdup_spark.redaction import redacting_pipe
 
 SPARK_MAJOR = int(pyspark.__version__.split(".")[0])
 SUPPORTED_JAVA = (17, 21) if SPARK_MAJOR >= 4 else (17,)
-JVM_FLAGS = "-XX:+UseParallelGC -XX:InitialRAMPercentage=50 -XX:MetaspaceSize=256m"
+JVM_FLAGS = (  # As in conf/spark-defaults.conf, which says why.
+    "-XX:+UseParallelGC -XX:InitialRAMPercentage=50 -XX:MetaspaceSize=256m -XX:Tier4InvocationThreshold=50000 "
+    "-XX:Tier4MinInvocationThreshold=6000 -XX:Tier4CompileThreshold=100000 -XX:Tier4BackEdgeThreshold=100000"
+)
 _MEGABYTES_PER_CORE = 1536
 _OUTAGE = re.compile(
     r"(?:Connect|Socket|Timeout|NoRouteToHost|UnknownHost|SafeMode)Exception|No space left"
@@ -46,10 +49,14 @@ def require_java(version: int | None, found: str) -> None:
         )
 
 
-def check_java() -> None:
-    """Checks the Java that Spark's launcher would pick."""
+def java_program() -> str | None:
+    """The Java that Spark's launcher would pick."""
     home = os.environ.get("JAVA_HOME")
-    java = shutil.which(Path(home, "bin", "java") if home else "java")
+    return shutil.which(str(Path(home, "bin", "java")) if home else "java")
+
+
+def check_java() -> None:
+    home, java = os.environ.get("JAVA_HOME"), java_program()
     if java is None:
         return require_java(None, f"JAVA_HOME={home} holds no bin/java" if home else "no `java` is on the PATH")
     banner = subprocess.run([java, "-version"], capture_output=True, text=True, errors="replace", check=False).stderr
@@ -71,9 +78,10 @@ def spark_home() -> Path:
     return Path(_find_spark_home())  # type: ignore[no-untyped-call]
 
 
-def start_jvm(flags: Sequence[str], verbose: bool) -> None:
+def start_jvm(flags: Sequence[str], verbose: bool, variables: Mapping[str, str]) -> None:
     """Starts the JVM, which ends with this process."""
-    SparkContext._ensure_initialized(gateway=_launch(flags, verbose))
+    with _environment(variables):
+        SparkContext._ensure_initialized(gateway=_launch(flags, verbose))
 
 
 @contextmanager
@@ -93,7 +101,9 @@ def borrowed_jvm() -> Iterator[Any]:
 def _launch(flags: Sequence[str], verbose: bool) -> Any:
     """Unless verbose, the JVM's output goes to a nameless temporary file."""
     check_java()
-    with tempfile.TemporaryFile("a+", errors="replace") as log, _submitting_with(flags):
+    name = "PYSPARK_SUBMIT_ARGS"  # PySpark takes flags other than `--conf` only from this variable.
+    arguments = f"{shlex.join(flags)} {os.environ.get(name) or 'pyspark-shell'}"
+    with tempfile.TemporaryFile("a+", errors="replace") as log, _environment({name: arguments}):
         target = redacting_pipe() if verbose else log.fileno()
         try:
             return launch_gateway(None, {"stdout": target, "stderr": target})  # type: ignore[no-untyped-call]
@@ -106,14 +116,12 @@ def _launch(flags: Sequence[str], verbose: bool) -> Any:
 
 
 @contextmanager
-def _submitting_with(flags: Sequence[str]) -> Iterator[None]:
-    """PySpark takes flags other than `--conf` only from this variable."""
-    name = "PYSPARK_SUBMIT_ARGS"
-    earlier = os.environ.get(name)
-    os.environ[name] = f"{shlex.join(flags)} {earlier or 'pyspark-shell'}"
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    earlier = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
     try:
         yield
     finally:
-        del os.environ[name]
-        if earlier is not None:
-            os.environ[name] = earlier
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(earlier)

@@ -4,9 +4,11 @@ import logging
 import os
 import signal
 import sys
-import tempfile
+import threading
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +19,12 @@ from pyspark.sql import SparkSession
 from qdup_spark.config.spark import SparkSettings
 from qdup_spark.redaction import SPARK_PATTERN, remember_secrets
 from qdup_spark.spark import java
+from qdup_spark.spark.classes import archive_classes, sharing_options
 from qdup_spark.spark.cluster import is_local, task_slots
 from qdup_spark.spark.jars import GRAPHFRAMES_JARS_KEY
 from qdup_spark.spark.launch import ALL_CORES, PYTHON, conf_flags, installed_defaults, launch_additions, runs_locally
 from qdup_spark.spark.readiness import accepted_within, ready_cluster
+from qdup_spark.storage import temporary_folder
 
 _THREAD_POOLS = (
     "OMP_NUM_THREADS",
@@ -40,6 +44,9 @@ _DEFAULTS = {
     "spark.cleaner.referenceTracking.cleanCheckpoints": "true",
     # Otherwise each Column that Python builds costs several more calls into the JVM.
     "spark.python.sql.dataFrameDebugging.enabled": "false",
+    # glibc would hand each batch's arrays back to the system, and fault their pages in again for the next.
+    "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
 _S3A = "spark.hadoop.fs.s3a."
 # Hadoop's own numbers multiply to many minutes of trying a store that is not there.
@@ -59,26 +66,62 @@ _LOCAL_DEFAULTS = {
     "spark.sql.ui.retainedExecutions": "10",
     "spark.ui.retainedJobs": "100",
     "spark.ui.retainedStages": "100",
+    # Each join, sort and grouping of a task zeroes a page of its own, by default of 64 MB.
+    "spark.buffer.pageSize": "4m",
+    "spark.broadcast.compress": "false",
 }
+
+
+_starting: list[Future[SparkSession]] = []
+
+
+@contextmanager
+def head_start(settings: SparkSettings, verbose: bool) -> Iterator[None]:
+    """Starts local Spark in the background, while the caller imports and reads. `spark_session` takes it over."""
+    with ThreadPoolExecutor(1) as pool:
+        if runs_locally(installed_defaults() | settings.spark_conf()) and not settings.s3a and _needs_jvm():
+            _starting.append(pool.submit(_start, settings, verbose))
+        try:
+            yield
+        finally:
+            if _starting and (unused := _starting.pop()).exception() is None:
+                _stop(unused.result())
 
 
 @contextmanager
 def spark_session(settings: SparkSettings, verbose: bool = False) -> Iterator[SparkSession]:
     """Starts Spark and stops it afterwards. A session that is already running is used as it is, and left running."""
-    if SparkContext._active_spark_context is not None:
+    if not _starting and SparkContext._active_spark_context is not None:
         spark = SparkSession.builder.getOrCreate()
         apply_settings(spark, settings)
         yield spark
         return
-    with tempfile.TemporaryDirectory(prefix="qdup-warehouse-") as warehouse:
-        spark = _start(settings, verbose, Path(warehouse))
-        try:
-            with nullcontext() if is_local(spark) else ready_cluster(spark, settings):
-                apply_settings(spark, settings)
-                yield spark
-        finally:
-            with suppress(Py4JError, ConnectionError):  # A JVM that has died must not hide the error that says why.
-                spark.stop()
+    spark = _starting[0].result() if _starting else _start(settings, verbose)
+    _starting.clear()
+    jvm: Any = spark._jvm
+    try:
+        jvm.SparkSession.setActiveSession(spark._jsparkSession)  # Each thread has its own.
+        with nullcontext() if is_local(spark) else ready_cluster(spark, settings):
+            apply_settings(spark, settings)
+            yield spark
+    finally:
+        _stop(spark)
+    with suppress(OSError, Py4JError):  # The job is done, whatever becomes of the cache.
+        archive_classes(jvm, _own_folder() / "classes")
+
+
+def _stop(spark: SparkSession) -> None:
+    with suppress(Py4JError, ConnectionError):  # A JVM that has died must not hide the error that says why.
+        spark.stop()
+
+
+@cache
+def _own_folder() -> Path:
+    return temporary_folder()
+
+
+def _needs_jvm() -> bool:
+    return SparkContext._gateway is None and "PYSPARK_GATEWAY_PORT" not in os.environ
 
 
 def apply_settings(spark: SparkSession, settings: SparkSettings) -> None:
@@ -93,10 +136,11 @@ def apply_settings(spark: SparkSession, settings: SparkSettings) -> None:
             raise java.error_kind(error)(message) from None
 
 
-def _start(settings: SparkSettings, verbose: bool, warehouse: Path) -> SparkSession:
+def _start(settings: SparkSettings, verbose: bool) -> SparkSession:
     chosen = settings.spark_conf()
-    if SparkContext._gateway is None and "PYSPARK_GATEWAY_PORT" not in os.environ:
-        java.start_jvm(conf_flags(_launch_conf(chosen, bool(settings.s3a))), verbose)
+    if _needs_jvm():
+        flags = conf_flags(_launch_conf(chosen, bool(settings.s3a)))
+        java.start_jvm(flags, verbose, sharing_options(_own_folder() / "classes"))
     SparkContext._ensure_initialized()
     jvm: Any = SparkContext._jvm
     version = jvm.System.getProperty("java.specification.version").removeprefix("1.")
@@ -108,10 +152,12 @@ def _start(settings: SparkSettings, verbose: bool, warehouse: Path) -> SparkSess
         conf.setMaster(chosen.get("spark.master", ALL_CORES))
     for key, value in chosen.items():
         conf.setIfMissing(key, value)
-    for key, value in _defaults(conf, warehouse, jvm).items():
+    for key, value in _defaults(conf, _own_folder() / "warehouse", jvm).items():
         conf.setIfMissing(key, value)
     remember_secrets(*map("=".join, conf.getAll()))
     os.environ["PYSPARK_PYTHON"] = conf.get(PYTHON, os.environ.get("PYSPARK_PYTHON", sys.executable))
+    if runs_locally(dict(conf.getAll())) and os.environ["PYSPARK_PYTHON"] == sys.executable:
+        conf.setIfMissing("spark.python.daemon.module", "qdup_spark.daemon")
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         with nullcontext() if runs_locally(dict(conf.getAll())) else accepted_within(settings.wait_seconds):
@@ -120,7 +166,8 @@ def _start(settings: SparkSettings, verbose: bool, warehouse: Path) -> SparkSess
         message = f"Spark did not start: {_reason(error)}. Check spark.master and spark.conf."
         raise java.error_kind(error)(message) from None
     # PySpark's handler calls the JVM on a connection that the interrupted call may still hold.
-    signal.signal(signal.SIGINT, on_interrupt)
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, on_interrupt)
     if not verbose:  # A JVM that is stopped by the same signal would make this server print a traceback.
         spark.sparkContext._accumulatorServer.handle_error = lambda *_: None  # type: ignore[method-assign]
     spark.sparkContext.setLogLevel("INFO" if verbose else "OFF")

@@ -23,7 +23,7 @@ def graph(spark):
 
 def describe(spark):
     def worker(_):
-        return sys.executable, os.environ["OPENBLAS_NUM_THREADS"]
+        return sys.executable, os.environ["OPENBLAS_NUM_THREADS"], sys.modules["pyspark"].__file__
 
     jvm = psutil.Process(spark._jvm.ProcessHandle.current().pid())
     listening = [link.laddr.ip for link in jvm.net_connections() if link.status == psutil.CONN_LISTEN]
@@ -61,6 +61,13 @@ def trees(spark):
     for kind in ("logistic", "xgboost"):
         check_workers(spark, load_config(overrides={"model.kind": kind}))
         print(kind, "may run")
+
+
+def typical(spark):
+    doubled = spark.range(3).select(F.pandas_udf(lambda ids: 2 * ids, "long")("id").alias("id"))
+    doubled.write.parquet("doubled", mode="overwrite")
+    jvm = psutil.Process(spark._jvm.ProcessHandle.current().pid())
+    return [mapped.path for mapped in jvm.memory_maps() if mapped.path.endswith(".jsa")]
 
 
 def wait(spark):

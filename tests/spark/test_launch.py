@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -49,6 +50,7 @@ def test_python_starts_a_silent_local_spark(start, tmp_path):
     conf = f"spark.conf=spark.mine=1,spark.my.password={PASSWORD}"
     seen, log = report(start(sys.executable, PROBE, "describe", "spark.master=local[1]", conf))
     assert log == ""
+    assert Path(seen["worker"][2]).is_file()  # Not inside Spark's zip.
     assert (seen["conf"]["spark.master"], seen["conf"]["spark.mine"]) == ("local[1]", "1")
     assert_private_and_tidy(seen, tmp_path)
 
@@ -70,6 +72,22 @@ def test_bare_spark_submit_loads_graphframes(start):
     cores, log = report(start("spark-submit", PROBE, "graph"))
     assert cores == [2, 2, 2]
     assert " INFO " not in log
+
+
+@pytest.mark.full
+def test_a_job_leaves_an_archive_of_classes_that_the_next_maps(start, tmp_path):
+    def mapped():
+        paths, _ = report(start(sys.executable, PROBE, "typical", QDUP_CACHE=str(tmp_path)))
+        return [Path(path) for path in paths if Path(path).is_relative_to(tmp_path)]
+
+    assert not mapped()
+    deadline = time.monotonic() + 240
+    while not (archives := list(tmp_path.glob("classes/*.jsa"))) and time.monotonic() < deadline:
+        time.sleep(1)
+    assert archives and mapped() == archives
+    archives[0].unlink()
+    archives[0].write_text("damaged")
+    assert not mapped()
 
 
 def test_an_empty_repository_is_one_clear_error(start, tmp_path):
