@@ -32,8 +32,10 @@ _VOWEL_RUN = re.compile("[aeiouyà-æè-ïò-öù-ýаеиоуыэюя]+")
 _TOP_CHARACTERS = 5
 
 
-def compare(left: Sequence[Any], right: Sequence[Any], scorer: Callable[..., float]) -> NDArray[np.float32]:
-    scores: NDArray[np.float32] = process.cpdist(left, right, scorer=scorer, dtype=np.float32)
+def compare(
+    left: Sequence[Any], right: Sequence[Any], scorer: Callable[..., float], dtype: Any = np.float32
+) -> NDArray[Any]:
+    scores: NDArray[Any] = process.cpdist(left, right, scorer=scorer, dtype=dtype)
     return scores
 
 
@@ -45,10 +47,15 @@ def compute(batch: PairBatch) -> Columns:
     characters = Ragged.of_characters(cleaned)
     shorter = np.minimum(*batch.both(characters.sizes))
     syllables = batch.both(_syllables(batch))
+    scores = {
+        name: compare(*texts, scorer, np.float64)
+        for scorers, texts in ((_ON_CLEANED_TEXT, in_order), (_ON_SORTED_TOKENS, in_sorted_order))
+        for name, (scorer, _) in scorers.items()
+        if scorer is not fuzz.WRatio
+    }
     columns: Columns = {
-        **{name: compare(*in_order, scorer) for name, (scorer, _) in _ON_CLEANED_TEXT.items()},
-        **{name: compare(*in_sorted_order, scorer) for name, (scorer, _) in _ON_SORTED_TOKENS.items()},
-        "fuzz_partial_token_set_ratio": _partial_token_set_ratio(batch, *in_order),
+        **scores,
+        **_implied_scores(batch, *in_order, scores, ratio(np.maximum(*batch.both(characters.sizes)), shorter)),
         "token_levenshtein": compare(
             *batch.both_lists(tokenized.prefix_tokens.as_strings()), Levenshtein.normalized_distance
         ),
@@ -65,15 +72,18 @@ def compute(batch: PairBatch) -> Columns:
     }
 
 
-def _partial_token_set_ratio(batch: PairBatch, left: list[str], right: list[str]) -> Floats:
-    """One shared token makes it 100, so few pairs need the scorer."""
+def _implied_scores(batch: PairBatch, left: list[str], right: list[str], scores: Columns, stretch: Floats) -> Columns:
+    """Where a token is shared, two costly scores follow from the others, so few pairs need their scorers."""
+    of_tokens = 0.95 * np.maximum(scores["fuzz_token_set_ratio"], scores["fuzz_token_sort_ratio"])
+    of_parts = 0.9 * np.maximum(scores["fuzz_partial_ratio"], 95)
+    weighted = np.maximum(scores["fuzz_ratio"], np.where(stretch < 1.5, of_tokens, of_parts))
+    partial_set = np.full(len(batch), 100.0)
     is_long = np.logical_or(*batch.both(batch.tokenized.is_long))
-    undecided = np.flatnonzero((batch.token_overlap.shared.sizes == 0) | is_long).tolist()
-    scores = np.full(len(batch), 100.0)
-    if undecided:
-        scorer = fuzz.partial_token_set_ratio
-        scores[undecided] = compare([left[i] for i in undecided], [right[i] for i in undecided], scorer)
-    return scores
+    if undecided := np.flatnonzero((batch.token_overlap.shared.sizes == 0) | is_long | (stretch >= 8)).tolist():
+        texts = [left[i] for i in undecided], [right[i] for i in undecided]
+        weighted[undecided] = compare(*texts, fuzz.WRatio)
+        partial_set[undecided] = compare(*texts, fuzz.partial_token_set_ratio)
+    return {"fuzz_wratio": weighted, "fuzz_partial_token_set_ratio": partial_set}
 
 
 def _syllables(batch: PairBatch) -> Ints:

@@ -13,20 +13,21 @@ ENTRY_POINT_GROUP = "qdup_spark.families"
 BUILT_IN = (
     "length", "token", "stem", "tfidf", "fuzzy", "wmd", "word_vector", "sentence", "wordnet", "place", "syntax", "graph"
 )  # fmt: skip
+_OURS = {name: f"qdup_spark.features.{name}:FAMILY" for name in BUILT_IN}
 
 
 @cache
 def available() -> dict[str, str]:
     """Each family's name, and the `module:attribute` that declares it."""
-    ours = {name: f"qdup_spark.features.{name}:FAMILY" for name in BUILT_IN}
-    return ours | {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP) if point.name not in ours}
+    theirs = entry_points(group=ENTRY_POINT_GROUP)
+    return _OURS | {point.name: point.value for point in theirs if point.name not in _OURS}
 
 
 def load_family(name: str) -> Family:
     """`name` is one of `available()`, or `module:attribute`."""
     if name not in BUILT_IN and ":" not in name and name not in available():
         raise unknown("family", name, available())
-    place = f"qdup_spark.features.{name}:FAMILY" if name in BUILT_IN else available().get(name, name)
+    place = _OURS[name] if name in _OURS else available().get(name, name)
     try:
         family = EntryPoint(name, place, ENTRY_POINT_GROUP).load()
     except (ImportError, AttributeError, ValueError) as error:

@@ -26,12 +26,12 @@ def _keys(kind: Term, hashes: Ints) -> Ints:
 def count_documents(texts: Tokenized) -> tuple[Ints, Ints]:
     """The key of each term in these texts, and how many of them hold it."""
     views = {
-        Term.TOKEN: (texts.vocabulary.hashes, texts.token_bags),
-        Term.STEM: (texts.stemming[0].hashes, texts.stem_bags),
-        Term.TRIGRAM: texts.trigrams,
+        Term.TOKEN: (texts.vocabulary.hashes, texts.tokens),
+        Term.STEM: (texts.stemming[0].hashes, texts.stems),
+        Term.TRIGRAM: texts.trigram_runs,
     }
     keys = [_keys(kind, hashes) for kind, (hashes, _) in views.items()]
-    counts = [np.bincount(bags.values, minlength=len(hashes)) for hashes, bags in views.values()]
+    counts = [rows.holders(len(hashes)) for hashes, rows in views.values()]
     return np.concatenate(keys), np.concatenate(counts)
 
 

@@ -78,6 +78,10 @@ class Ragged(NamedTuple):
     def bags(self) -> "Bags":
         return Bags(*_count_runs(self.sorted()))
 
+    def holders(self, size: int) -> Ints:
+        """For each value below `size`, how many rows hold it."""
+        return _count_holders(self, size)
+
     def beside(self, other: "Ragged") -> "Ragged":
         """Each row followed by the same row of `other`."""
         both = Ragged(
@@ -175,6 +179,17 @@ def _count_runs(source: Ragged) -> tuple[Ints, Ints, Ints]:
             counts[filled - 1] += 1
         offsets[row + 1] = filled
     return values[:filled], counts[:filled], offsets
+
+
+@compiled
+def _count_holders(source: Ragged, size: int) -> Ints:
+    counts, last_row = np.zeros(size, np.int64), np.full(size, -1)
+    for row in range(len(source.offsets) - 1):
+        for place in range(source.offsets[row], source.offsets[row + 1]):
+            value = source.values[place]
+            counts[value] += last_row[value] != row
+            last_row[value] = row
+    return counts
 
 
 @compiled

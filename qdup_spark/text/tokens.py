@@ -14,11 +14,12 @@ import xxhash
 from numpy.typing import NDArray
 
 from qdup_spark.config.text import TextSettings
-from qdup_spark.text.cleaning import chunk_tokens, drop_markup
+from qdup_spark.text.cleaning import chunk_tokens
 from qdup_spark.text.language import base_forms, stop_list
 from qdup_spark.text.ragged import VALUE_MASK, Bags, Ints, Ragged, offsets_of
 
 NUMBER_MASK = "0"
+_SPACE = pa.scalar(" ", pa.large_string())
 
 
 class Vocabulary:
@@ -43,11 +44,14 @@ class Vocabulary:
         hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, map(str.encode, self.terms)), np.uint64, len(self.terms))
         return hashes.view(np.int64) & VALUE_MASK
 
+    @cached_property
+    def _array(self) -> pa.Array:
+        return pa.array(self.terms, pa.large_string())
+
     def spell(self, rows: Ragged) -> list[str]:
         """Each row's terms, joined by spaces."""
-        terms = pa.array(self.terms, pa.large_string()).take(rows.values)
-        space = pa.scalar(" ", pa.large_string())
-        return _strings(pc.binary_join(pa.LargeListArray.from_arrays(rows.offsets, terms), space))
+        terms = pa.LargeListArray.from_arrays(rows.offsets, self._array.take(rows.values))
+        return _strings(pc.binary_join(terms, _SPACE))
 
 
 class Tokenized:
@@ -106,11 +110,16 @@ class Tokenized:
         return self.stems.bags()
 
     @cached_property
-    def trigrams(self) -> tuple[Ints, Bags]:
-        """The hashes of the character trigrams inside space-padded tokens, and each text's bag of ids into them."""
+    def trigram_runs(self) -> tuple[Ints, Ragged]:
+        """The hashes of the character trigrams inside space-padded tokens, and each text's ids into them."""
         of_terms = Ragged.of_characters([f" {term} " for term in self.vocabulary.terms]).ngrams(3)
         hashes, ids = np.unique(of_terms.values, return_inverse=True)
-        return hashes, self.tokens.expand(Ragged(ids, of_terms.offsets)).bags()
+        return hashes, self.tokens.expand(Ragged(ids, of_terms.offsets))
+
+    @cached_property
+    def trigrams(self) -> tuple[Ints, Bags]:
+        hashes, runs = self.trigram_runs
+        return hashes, runs.bags()
 
     @cached_property
     def cleaned(self) -> list[str]:
@@ -140,12 +149,8 @@ class Tokenized:
         return self.prefix_tokens.keep(self.is_word[self.prefix_tokens.values])
 
     def cut(self, texts: list[str]) -> list[str]:
-        return [text[: self.settings.prefix_characters] for text in texts]
-
-
-def tokenize(text: str, settings: TextSettings | None = None) -> list[str]:
-    """One text's tokens, as every family sees them."""
-    return Tokenized([drop_markup(text)], settings or TextSettings()).cleaned[0].split()
+        limit = self.settings.prefix_characters
+        return [text[:limit] for text in texts]
 
 
 def _strings(array: pa.Array) -> list[str]:

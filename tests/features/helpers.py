@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from qdup_spark.config import load_config
+from qdup_spark.config.text import TextSettings
 from qdup_spark.features.featurizer import Featurizer, needed_resources
 from qdup_spark.features.sentence import embed
 from qdup_spark.resources import Resources, cached_folder
@@ -63,3 +64,8 @@ def random_pairs(seed, count=200, longest=14):
     words = "how the is a reset password printer printers network slow not 7 42 install installing email why"
     rng = random.Random(seed)
     return [tuple(" ".join(rng.choices(words.split(), k=rng.randint(0, longest))) for _ in "ab") for _ in range(count)]
+
+
+def tokenize(text):
+    """One text's tokens, as every family sees them."""
+    return Tokenized([drop_markup(text)], TextSettings()).cleaned[0].split()

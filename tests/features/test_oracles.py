@@ -19,9 +19,8 @@ from qdup_spark.config import Config
 from qdup_spark.features.sentence import embed
 from qdup_spark.text.encoder import ENCODER
 from qdup_spark.text.language import stop_list
-from qdup_spark.text.tokens import tokenize
 from qdup_spark.text.vectors import VECTORS
-from tests.features.helpers import features, quora_pairs, random_pairs
+from tests.features.helpers import features, quora_pairs, random_pairs, tokenize
 
 STOP = stop_list("english")
 NAN = math.nan

@@ -8,8 +8,7 @@ from qdup_spark.config import load_config
 from qdup_spark.errors import UserError
 from qdup_spark.features.wordnet import SENSES, WORDNET, find_wordnet, open_wordnet
 from qdup_spark.text.language import stop_list
-from qdup_spark.text.tokens import tokenize
-from tests.features.helpers import features, quora_pairs
+from tests.features.helpers import features, quora_pairs, tokenize
 
 NAN = np.nan
 

@@ -3,7 +3,8 @@ import pytest
 from qdup_spark.config.text import TextSettings
 from qdup_spark.errors import UserError
 from qdup_spark.text.language import base_forms
-from qdup_spark.text.tokens import Tokenized, tokenize
+from qdup_spark.text.tokens import Tokenized
+from tests.features.helpers import tokenize
 
 
 @pytest.mark.parametrize(
