@@ -8,10 +8,10 @@ from pyspark.sql import DataFrame, SparkSession
 
 from qdup_spark.spark import in_parallel, materialize, task_slots
 from qdup_spark.spark.jars import load_graphframes
+from qdup_spark.spark.overrides import SMALL_ROWS, SMALL_WORK
 
 ROWS_PER_TASK = 500_000
 """A task hashes this many pairs within a 1 GB heap."""
-_COMPILE_FROM = 5_000  # Fewer rows are read in less time than it takes to generate code for them.
 
 _ANY_SIZE = {
     # Every round would be planned again after each of its stages, and would forget how its input is partitioned.
@@ -24,11 +24,15 @@ _ANY_SIZE = {
     "spark.sql.cbo.enabled": "false",
     "spark.sql.constraintPropagation.enabled": "false",
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
+    # The JVM never compiles a longer method, and would interpret it for every row.
+    "spark.sql.codegen.hugeMethodLimit": "8000",
+    # Less code to generate and compile: equal steps share a class, and nodes are too many for the small first map.
+    "spark.sql.codegen.useIdInClassName": "false",
+    "spark.sql.codegen.aggregate.map.twolevel.enabled": "false",
     "spark.sql.ui.explainMode": "simple",
     # Spark 4 would give this session a class loader of its own, and compile all generated code again for it.
     "spark.sql.artifact.isolation.enabled": "false",
 }
-_INTERPRETED = {"spark.sql.codegen.wholeStage": "false", "spark.sql.codegen.factoryMode": "NO_CODEGEN"}
 
 
 def run_tuned(work: Callable[[DataFrame], DataFrame], frame: DataFrame) -> DataFrame:
@@ -74,7 +78,7 @@ def hashed(frame: DataFrame) -> DataFrame:
 
 def _settings(rows: int, slots: int) -> dict[str, str]:
     tasks = 1 if rows <= ROWS_PER_TASK else slots * math.ceil(rows / ROWS_PER_TASK / slots)
-    return _ANY_SIZE | {"spark.sql.shuffle.partitions": str(tasks)} | (_INTERPRETED if rows < _COMPILE_FROM else {})
+    return _ANY_SIZE | {"spark.sql.shuffle.partitions": str(tasks)} | (SMALL_WORK if rows <= SMALL_ROWS else {})
 
 
 def _as_tuned(frame: DataFrame, session: SparkSession) -> DataFrame:
