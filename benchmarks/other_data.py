@@ -8,7 +8,8 @@ from sklearn.metrics import roc_curve
 
 from qdup_spark import Config, FeatureTable, featurize, load_config
 from qdup_spark.features.sentence import unit_length
-from qdup_spark.io.pairs import read_pairs, stage_inputs
+from qdup_spark.io.inputs import stage_inputs
+from qdup_spark.io.pairs import read_pairs
 from qdup_spark.progress import Stopwatch
 from qdup_spark.schema import LABEL
 from qdup_spark.serving.parts import TEXT

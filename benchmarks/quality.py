@@ -6,7 +6,8 @@ from common import parser, print_header, print_row, quora_files
 from pyspark.sql import SparkSession
 
 from qdup_spark import Config, FeatureTable, featurize, load_config
-from qdup_spark.io.pairs import read_pairs, stage_inputs
+from qdup_spark.io.inputs import stage_inputs
+from qdup_spark.io.pairs import read_pairs
 from qdup_spark.progress import Stopwatch
 from qdup_spark.schema import LABEL
 from qdup_spark.serving.parts import GRAPH

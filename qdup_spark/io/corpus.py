@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType, MapType, StructType
 
 from qdup_spark.config import Config
 from qdup_spark.config.corpus import CorpusSettings
 from qdup_spark.errors import UserError
 from qdup_spark.io.files import content_suffix
 from qdup_spark.io.finding import input_files
-from qdup_spark.io.frames import read_staged
+from qdup_spark.io.frames import read_staged, require_plain
 from qdup_spark.io.names import distinct, fill_blanks, find_column, listing, name_key, required_column
 from qdup_spark.io.staging import StagedTable, rejecting, stage_table, stored_column
 from qdup_spark.io.tables import open_table, overlong_cause
@@ -141,8 +140,8 @@ def as_id(value: Column) -> Column:
 
 def _corpus_rows(frame: DataFrame, names: list[str], layout: CorpusLayout) -> DataFrame:
     def value(index: int | None) -> Column:
-        if index is not None and isinstance(frame.schema[index].dataType, ArrayType | MapType | StructType):
-            raise UserError(f"'{names[index]}' holds {frame.dtypes[index][1]}. Name a column of plain values.")
+        if index is not None:
+            require_plain(f"'{names[index]}'", frame.schema[index].dataType)
         return (F.lit(None) if index is None else F.col(stored_column(index))).cast("string")
 
     *titles, last = (F.coalesce(value(index), F.lit("")) for index in layout.text)

@@ -7,13 +7,19 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, BinaryType, DataType, MapType, StructType
 
+from qdup_spark.errors import UserError
 from qdup_spark.io.staging import StagedTable, stored_column
 from qdup_spark.schema import SOURCE_ROW
 from qdup_spark.spark import is_local
 from qdup_spark.spark.paths import SHARED_PLACES, read_path, require_shared, write_path
 from qdup_spark.storage import Location, scratch_beside
 
-PLAIN_PARQUET = {"parquet.enable.dictionary": "false", "parquet.block.size": str(32 << 20)}
+PLAIN_PARQUET = {
+    "parquet.enable.dictionary": "false",
+    "parquet.column.statistics.enabled": "false",
+    "parquet.size.statistics.enabled": "false",
+    "parquet.block.size": str(32 << 20),
+}
 """Options for writing. Small row groups keep the writers, and later the readers, inside a 1 GB heap."""
 
 
@@ -31,6 +37,11 @@ def as_text(value: Column, kind: DataType) -> Column:
     if isinstance(kind, ArrayType | MapType | StructType):
         return F.to_json(value)
     return F.hex(value) if isinstance(kind, BinaryType) else value.cast("string")
+
+
+def require_plain(name: str, kind: DataType) -> None:
+    if isinstance(kind, ArrayType | MapType | StructType):
+        raise UserError(f"{name} holds {kind.simpleString()}. Name a column of plain values.")
 
 
 def write_parquet(frame: DataFrame, folder: Location, **options: str) -> None:

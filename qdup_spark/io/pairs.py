@@ -4,33 +4,29 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from pydantic import BaseModel, ConfigDict
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType, DataType, IntegralType, MapType, NullType, StructType
+from pyspark.sql.types import DataType, IntegralType, NullType
 
 from qdup_spark.config.input import InputSettings
 from qdup_spark.errors import UserError
-from qdup_spark.io.frames import as_text, read_staged
-from qdup_spark.io.inputs import StagedInput, stage_inputs
+from qdup_spark.io.frames import as_text, read_staged, require_plain
+from qdup_spark.io.inputs import StagedInput
 from qdup_spark.io.labels import Labels, NotALabel
 from qdup_spark.io.layout import Layout, choose_layout, require_named_label
 from qdup_spark.io.names import distinct, fill_blanks
 from qdup_spark.io.records import NoRows
 from qdup_spark.io.staging import stored_column
 from qdup_spark.io.tables import overlong_cause
+from qdup_spark.manifest import Record
 from qdup_spark.schema import HASH1, HASH2, LABEL, PAIR_COLUMNS, QUESTION1, QUESTION2, SOURCE, SOURCE_ROW
 from qdup_spark.spark import materialize
-
-__all__ = ["InputInfo", "Pairs", "StagedInput", "as_pairs", "read_pairs", "stage_inputs"]
 
 _MAX_LABEL_VALUES = 1000
 
 
-class InputInfo(BaseModel):
+class InputInfo(Record):
     """What was read from one input. With a sample, the counts are the sample's."""
-
-    model_config = ConfigDict(frozen=True)
 
     name: str
     """Its value in the `source` column."""
@@ -113,8 +109,7 @@ def _survey(name: str, frame: DataFrame, names: list[str], layout: Layout, setti
     """Makes the checks on a DataFrame that staging makes on a file."""
     frame = frame.toDF(*map(stored_column, range(len(names))))
     for index in layout.columns:
-        if isinstance(frame.schema[index].dataType, ArrayType | MapType | StructType):
-            raise UserError(f"{name}: '{names[index]}' holds {frame.dtypes[index][1]}. Name a column of plain values.")
+        require_plain(f"{name}: '{names[index]}'", frame.schema[index].dataType)
     # Without the checkpoint, each action could number the rows differently.
     frame = materialize(frame.withColumn(SOURCE_ROW, F.monotonically_increasing_id() + 1))
     questions = layout.question1 + layout.question2
