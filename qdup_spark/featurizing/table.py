@@ -45,6 +45,12 @@ class TableManifest(Manifest):
         return self.definition.columns
 
 
+def write_rows(rows: DataFrame, draft: Location) -> DataFrame:
+    """Gives the rows as they are read from there."""
+    write_parquet(rows, draft, **PLAIN_PARQUET)
+    return rows.sparkSession.read.schema(rows.schema).parquet(read_path(draft))
+
+
 @dataclass(frozen=True)
 class FeatureTable:
     rows: DataFrame
@@ -73,11 +79,14 @@ class FeatureTable:
     def save(self, path: str | Location, key: str | None = None) -> None:
         """`key` stands for what the table was made from, so that a rerun can tell that it is up to date."""
         with publishing(path, KIND, key) as draft:
-            write_parquet(self.rows, draft, **PLAIN_PARQUET)
-            if self.embeddings is not None:
-                write_embeddings(self.embeddings, draft / _COMPANIONS / "embeddings")
-            self.resources.save(draft / _COMPANIONS / "resources")
-            self.manifest.write(draft)
+            write_rows(self.rows, draft)
+            self.write_companions(draft)
+
+    def write_companions(self, draft: Location) -> None:
+        if self.embeddings is not None:
+            write_embeddings(self.embeddings, draft / _COMPANIONS / "embeddings")
+        self.resources.save(draft / _COMPANIONS / "resources")
+        self.manifest.write(draft)
 
     def sample(self, size: int | None, seed: int) -> "FeatureTable":
         """About `size` rows of each input, for a quick trial. Their graph features stay those of the whole table."""

@@ -1,8 +1,8 @@
 """From pairs of questions to a feature table."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from pyspark.sql import DataFrame
@@ -17,7 +17,7 @@ from qdup_spark.features.registry import BUILT_IN, available, load_families, loa
 from qdup_spark.featurizing.embeddings import embed_questions, on_gpus_if_any, store_folder, with_embeddings
 from qdup_spark.featurizing.questions import distinct_questions, fit_frequencies, fit_vectors
 from qdup_spark.featurizing.shipped import ShippedFeaturizer
-from qdup_spark.featurizing.table import FeatureTable, TableManifest
+from qdup_spark.featurizing.table import KIND, FeatureTable, TableManifest, write_rows
 from qdup_spark.featurizing.text import with_text_features
 from qdup_spark.graph.stage import graph_features, with_graph_features
 from qdup_spark.io.frames import quoted
@@ -27,7 +27,7 @@ from qdup_spark.progress import Stopwatch, log
 from qdup_spark.resources import Resources
 from qdup_spark.serving.model import Model, load_model
 from qdup_spark.spark import apply_settings, materialize, task_count
-from qdup_spark.storage import Location, finished
+from qdup_spark.storage import Location, finished, publishing
 from qdup_spark.text.encoder import ENCODER
 from qdup_spark.text.frequencies import FREQUENCIES
 from qdup_spark.text.language import base_forms
@@ -145,13 +145,17 @@ def publish_table(
         if kept := finished(output, plan.key):
             log.info("Reusing the features in %s, whose inputs and settings are unchanged.", output)
             return TableManifest.read(kept).model_copy(update={"encoded": 0})
-        table = compute_table(plan, watch, stages)
-        with watch.stage("write"):
-            table.save(output, plan.key)
+        with publishing(output, KIND, plan.key) as draft:
+            table = compute_table(plan, watch, stages, partial(write_rows, draft=draft))
+            with watch.stage("write"):
+                table.write_companions(draft)
         return table.manifest
 
 
-def compute_table(plan: TablePlan, watch: Stopwatch, stages: Stages) -> FeatureTable:
+def compute_table(
+    plan: TablePlan, watch: Stopwatch, stages: Stages, keep: Callable[[DataFrame], DataFrame] = materialize
+) -> FeatureTable:
+    """`keep` computes the rows, once."""
     pairs, config, rows = plan.pairs, plan.config, plan.pairs.rows
     spark, count = rows.sparkSession, sum(item.rows for item in pairs.inputs)
     tasks, graph = task_count(rows, count), None
@@ -166,7 +170,7 @@ def compute_table(plan: TablePlan, watch: Stopwatch, stages: Stages) -> FeatureT
         shipped = ShippedFeaturizer.of(spark, config, resources)
         table = with_text_features(table, shipped, Featurizer(config, resources).columns)
         added = [schema.TRUNCATED, *([] if graph is None else [schema.COMPONENT])]
-        table = materialize(table.selectExpr(*map(quoted, [*rows.columns, *added, *definition.columns])))
+        table = keep(table.selectExpr(*map(quoted, [*rows.columns, *added, *definition.columns])))
     truncated, unknown = _count_flagged(table, definition)
     manifest = TableManifest(
         definition=definition,

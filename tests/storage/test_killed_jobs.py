@@ -91,6 +91,6 @@ def test_a_job_that_fills_the_disk_fails_and_keeps_the_last_output(small_disk, t
     """
     job = [*QDUP, "featurize", "--input", TRAIN, "--output", disk / "F", "--families", "length,token", *QUICK]
     said = start(*small_disk(disk, "2m", "sh", "-c", script, disk, *job)).communicate()[0]
-    assert "No space left" in said and "exit code 1" in said and said.count("  text ") == 2, said
+    assert "No space left" in said and "exit code 1" in said and said.count("  vocabulary ") == 2, said
     assert len(pd.read_parquet(tmp_path / "disk-after/F")) == 20
     assert names(tmp_path / "disk-after") == ["F", "filler"]
