@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ from qdup_spark.errors import UserError
 from qdup_spark.schema import LABEL
 from qdup_spark.serving.predictors import BoostedTrees, Forest, Inputs
 from qdup_spark.serving.predictors.base import Arrays, as_array
-from qdup_spark.spark import materialize
+from qdup_spark.spark import is_local, materialize
 from qdup_spark.spark.barrier import require_fixed_executors, slots_for, surviving_lost_executors, worker_count
 from qdup_spark.spark.frames import collect_arrow
 from qdup_spark.training.dataset import DENSE
@@ -138,6 +139,10 @@ def _grow(estimator: Any, task: Task, start: Arrays, choose: Callable[[DataFrame
         "verbosity": 0,
         "verbose": False,
     }
+    if is_local(spark) and sys.platform == "linux":
+        from qdup_spark.training.learners.pinning import OwnCore
+
+        shared["callbacks"] = [OwnCore()]
     if start:
         shared["base_margin_col"] = START
     if task.inputs.terms:
