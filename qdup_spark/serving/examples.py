@@ -1,7 +1,8 @@
 """What a learner sees of a batch of pairs. Training and scoring both build it here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from qdup_spark.text.frequencies import FREQUENCIES, Term
 from qdup_spark.text.ragged import Bags, Floats, Ints, Ragged
 
 Matrix = NDArray[np.float32]
+T = TypeVar("T")
 _EDGE = 1  # Stands before the first token and after the last one, so that bigrams can tell how a question starts.
 _BIGRAM_WEIGHT = 6.0  # About the IDF of an ordinary word.
 
@@ -21,7 +23,7 @@ class Examples:
     def __init__(self, values: Matrix, columns: Sequence[str], batch: PairBatch | None) -> None:
         """`batch` may be None where no learner looks past the dense features."""
         self.values, self.columns, self._batch = values, list(columns), batch
-        self._terms: dict[tuple[int, bool], sparse.csr_matrix] = {}
+        self._derived: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
         return len(self.values)
@@ -49,9 +51,14 @@ class Examples:
 
     def terms(self, buckets: int, bigrams: bool) -> sparse.csr_matrix:
         """Hashed TF-IDF terms: even columns for the tokens' shared stems, odd ones for unshared."""
-        if (buckets, bigrams) not in self._terms:
-            self._terms[buckets, bigrams] = self._hash_terms(buckets, bigrams)
-        return self._terms[buckets, bigrams]
+        return self.once(Examples._hash_terms, buckets, bigrams)
+
+    def once(self, derive: Callable[..., T], *arguments: Hashable) -> T:
+        """`derive(self, *arguments)`, which is kept for the other folds and learners."""
+        if (derive, arguments) not in self._derived:
+            self._derived[derive, arguments] = derive(self, *arguments)
+        derived: T = self._derived[derive, arguments]
+        return derived
 
     def _hash_terms(self, buckets: int, bigrams: bool) -> sparse.csr_matrix:
         batch = self.batch

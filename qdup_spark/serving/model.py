@@ -162,7 +162,8 @@ class Model:
                 f"The pairs lack the column {missing[0]}. Training read the two questions from {read_from}; "
                 "several columns are joined by a space."
             )
-        part = self.part(TEXT, load_config(overrides={"score.prior": prior, "score.threshold": threshold}).score)
+        given = {f"score.{k}": value for k, value in (("prior", prior), ("threshold", threshold)) if value is not None}
+        part = self.part(TEXT, load_config(overrides=given).score if given else ScoreSettings())
         batches = self.examples(_texts(pairs[QUESTION1]), _texts(pairs[QUESTION2]))
         probabilities = np.concatenate([[], *(part.probabilities(self.stack.extend(batch)) for batch in batches)])
         decisions = (probabilities >= part.threshold).astype(np.int32)

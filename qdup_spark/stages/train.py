@@ -82,11 +82,8 @@ def train_in(run: OpenRun, table: FeatureTable, config: Config, output: str | Lo
         # The saved copy outlives the Spark session, which holds the fitted resources.
         trained = replace(trained, model=Model.load(folder))
 
-    def report(quote_questions: bool) -> str:
-        return (folder / (REPORT if quote_questions else UNQUOTED_REPORT)).read_text("utf-8")
-
     with watch.stage("log to MLflow"):
-        is_logged = run.tracker.log_training(run.id, table, trained, seconds, folder, report)
+        is_logged = run.tracker.log_training(run.id, table, trained, seconds, folder)
     return TrainResult(trained.model, trained.evaluation, trained.data, run.id if is_logged else None)
 
 

@@ -18,6 +18,7 @@ from qdup_spark.features.definition import Definition
 from qdup_spark.featurizing.embeddings import EMBEDDING1, EMBEDDING2, as_matrix, with_embeddings
 from qdup_spark.featurizing.shipped import ShippedFeaturizer
 from qdup_spark.featurizing.table import FeatureTable
+from qdup_spark.io.frames import quoted
 from qdup_spark.schema import COMPONENT, PAIR_COLUMNS, QUESTION1, QUESTION2
 from qdup_spark.serving.examples import Examples, Matrix
 from qdup_spark.serving.predictors import Inputs
@@ -42,7 +43,7 @@ class Dataset:
         """The columns of `definition`, and the embeddings if one of the readers wants them."""
         columns = tuple(definition.columns)
         kept = [*PAIR_COLUMNS, *([COMPONENT] if COMPONENT in table.rows.columns else [])]
-        frame = table.rows.selectExpr(*kept, f"array({', '.join(f'`{name}`' for name in columns)}) AS {DENSE}")
+        frame = table.rows.selectExpr(*kept, packed(columns))
         if any(reader.embeddings for reader in readers):
             assert table.embeddings is not None
             frame = with_embeddings(frame, table.embeddings, task_count(frame, table.manifest.rows))
@@ -111,6 +112,11 @@ class Dataset:
                 yield pa.RecordBatch.from_arrays(arrays, schema=arrow_schema)
 
         return self.map_partitions(run, StructType(fields), readers, carried)
+
+
+def packed(columns: Sequence[str]) -> str:
+    """The SQL for `DENSE`. One expression costs one call to the JVM, and a list of columns one for each."""
+    return f"array({', '.join(map(quoted, columns))}) AS {DENSE}"
 
 
 def matrix_of(arrays: pa.Array) -> Matrix:

@@ -15,10 +15,10 @@ from qdup_spark.serving.examples import Matrix
 from qdup_spark.serving.model import Model
 from qdup_spark.spark.frames import collect_arrow, draw
 from qdup_spark.text.vectors import VECTORS
+from qdup_spark.training.dataset import DENSE, packed
 from qdup_spark.training.selection import Selection
 
 SAMPLE_ROWS = 10_000
-_VALUES = "values"
 
 
 def describe_features(table: FeatureTable, selection: Selection) -> dict[str, Histogram]:
@@ -48,9 +48,9 @@ def drift_of(table: FeatureTable, model: Model) -> dict[str, Drift | None]:
 
 def _sample(rows: DataFrame, columns: Sequence[str], share: Column) -> pa.Table:
     drawn = rows.where(draw(SOURCE_ROW, salt=-1) < share)  # No seed is negative, so this is apart from --sample.
-    return collect_arrow(drawn.selectExpr(SOURCE, f"array({', '.join(f'`{name}`' for name in columns)}) AS {_VALUES}"))
+    return collect_arrow(drawn.selectExpr(SOURCE, packed(columns)))
 
 
 def _matrix(sample: pa.Table, columns: Sequence[str]) -> Matrix:
-    matrix: Matrix = pc.list_flatten(sample[_VALUES]).to_numpy().reshape(-1, len(columns))
+    matrix: Matrix = pc.list_flatten(sample[DENSE]).to_numpy().reshape(-1, len(columns))
     return matrix

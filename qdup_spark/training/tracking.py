@@ -4,7 +4,7 @@ import math
 import re
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from qdup_spark.storage import put, temporary_folder
 from qdup_spark.storage.locations import link_or_copy
 from qdup_spark.storage.owners import Owner, new_token
 from qdup_spark.training.procedure import Trained
+from qdup_spark.training.record import UNQUOTED_REPORT
 from qdup_spark.training.runs import PARENT, Run, keep_for_later, now, send_kept_runs
 
 REPORT = "report.html"
@@ -130,7 +131,6 @@ class Tracker:
         trained: Trained,
         seconds: Mapping[str, float],
         folder: Path,
-        report: Callable[..., str],
     ) -> bool:
         """Whether MLflow has it now. The model is in `folder` already, so a failure here is only a warning."""
         manifest, evaluation = trained.model.manifest, trained.evaluation
@@ -154,13 +154,13 @@ class Tracker:
         curves = {f"{part}_{rows}_loss": c for part, both in evaluation.curves.items() for rows, c in both.items()}
         run = self._runs[run_id]
         try:
-            run.files = self._files(run, folder, report)
+            run.files = self._files(run, folder)
         except OSError as error:
             log.warning("The model is saved, but its files could not be logged. %s", error)
             run.is_whole = False
         return self.log(run_id, params, metrics, curves)
 
-    def _files(self, run: Run, folder: Path, report: Callable[..., str]) -> Path:
+    def _files(self, run: Run, folder: Path) -> Path:
         """The run's artifacts, as links to the model's files where the disk allows."""
         files = temporary_folder(folder.parent)
         left_out = shutil.ignore_patterns(REPORT, "_*", *([RESOURCES] if run.local_artifacts else []))
@@ -173,6 +173,5 @@ class Tracker:
         if run.local_artifacts:  # Hard links, so that the vectors and the encoder are stored once, not once per run.
             put(folder / RESOURCES, run.local_artifacts / "model" / RESOURCES)
         quotes = run.local_artifacts or self.settings.send_text
-        text = (folder / REPORT).read_text("utf-8") if quotes else report(quote_questions=False)
-        (files / REPORT).write_text(text, encoding="utf-8")
+        shutil.copyfile(folder / (REPORT if quotes else UNQUOTED_REPORT), files / REPORT)
         return files

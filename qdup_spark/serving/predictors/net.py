@@ -89,8 +89,10 @@ class Net(Predictor):
         return weights | {"terms": terms}
 
     def margins(self, examples: Examples) -> Matrix:
-        rows = NetRows.of(examples, self.inputs)
+        rows = examples.once(NetRows.of, self.inputs)
         rows = rows._replace(dense=standardise(rows.dense, self.arrays))
+        if len(examples) <= _ROWS_AT_ONCE:  # Cutting a sparse matrix takes longer than scoring one pair does.
+            return forward(self._weights, rows).margins
         starts = range(0, len(examples), _ROWS_AT_ONCE)
         return np.concatenate([forward(self._weights, rows.take(slice(i, i + _ROWS_AT_ONCE))).margins for i in starts])
 
