@@ -43,4 +43,4 @@ class RerankSettings(Section):
     questions: int = Field(default=60_000, ge=0)
     """How many training questions' nearest neighbours the reranker learns from. 0 trains no reranker."""
     fewest_labels: int = Field(default=5000, ge=0)
-    """With fewer labelled pairs no reranker is trained, as they leave too few known duplicates among neighbours."""
+    """With fewer labelled pairs no `xgboost` reranker is trained: they leave too few duplicates among neighbours."""

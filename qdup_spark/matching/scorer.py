@@ -98,9 +98,9 @@ def _encoder_of(model: Model | None) -> Resources | None:
 
 
 def _judge(model: Model, examples: Examples) -> Floats:
-    examples, parts = model.stack.extend(examples), [model.parts[TEXT], model.parts.get(RERANK, model.parts[TEXT])]
+    examples, parts = model.stack.extend(examples), [model.parts[n] for n in (TEXT, RERANK) if n in model.parts]
     log_odds = [part.calibration.log_odds(part.predictor.margins(examples)) for part in parts]
-    return np.column_stack([*log_odds, guards(examples.batch)])
+    return np.column_stack([log_odds[0], log_odds[-1], guards(examples.batch)])
 
 
 def build_scorer(model: Model | None, config: Config) -> Path:

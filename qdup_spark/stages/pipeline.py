@@ -5,22 +5,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from qdup_spark.config import Config
 from qdup_spark.featurizing.table import KIND, FeatureTable
 from qdup_spark.io.pairs import Pairs, as_pairs
 from qdup_spark.io.reuse import Stages, resumable
 from qdup_spark.progress import Stopwatch, log
-from qdup_spark.schema import SOURCE
 from qdup_spark.serving.model import KIND as MODEL_KIND
 from qdup_spark.stages.featurize import TablePlan, compute_table, plan_table, reserved_names
 from qdup_spark.stages.score import Scored, score_pairs
 from qdup_spark.stages.train import OpenRun, TrainResult, registered, tracked, train_in
 from qdup_spark.storage import Location, check_output, finished, locate, publishing, put
 from qdup_spark.storage.versions import MARKER
-from qdup_spark.training.learners.trees import check_workers
-from qdup_spark.training.procedure import check_inputs
+from qdup_spark.training.procedure import check_cluster, check_inputs
 from qdup_spark.training.selection import CONTEXT_FAMILIES, check_selection, reader_of_vectors
 
 FEATURES, MODEL, PREDICTIONS = "features", "model", "predictions.csv"
@@ -68,7 +65,7 @@ def run_pipeline(
     """Registers nothing, as the caller may have more to write."""
     check_inputs(pairs.inputs)
     check_selection(config)
-    check_workers(pairs.rows.sparkSession, config)
+    check_cluster(pairs.rows.sparkSession, config)
     watch = Stopwatch()
     if output:
         check_output(output / FEATURES, KIND)
@@ -80,10 +77,7 @@ def run_pipeline(
         if output and unpublished:  # Only now, so that failed training leaves an earlier run as it was.
             with watch.stage("publish"):
                 _publish(table, unpublished, output / FEATURES, plan.key)
-    scored = score_pairs(trained.model, table, config, watch, prepared=trained.data)
-    if tests:
-        rows = scored.pairs.rows.where(F.col(SOURCE).isin(list(tests)))
-        scored = replace(scored, pairs=Pairs(rows, [item for item in pairs.inputs if item.name in tests]))
+    scored = score_pairs(trained.model, table, config, watch, prepared=trained.data, only=tests)
     return PipelineResult(table, trained, scored)
 
 

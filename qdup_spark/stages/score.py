@@ -1,11 +1,13 @@
 """From a model and pairs to probabilities."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql.types import DoubleType, IntegerType, StringType
 
 from qdup_spark.config import Config
@@ -18,6 +20,7 @@ from qdup_spark.schema import COMPONENT, HASH1, HASH2, LABEL, PART, PREDICTED, P
 from qdup_spark.serving.examples import Examples
 from qdup_spark.serving.model import Model, load_model
 from qdup_spark.serving.parts import GRAPH, TEXT, Part, Stack
+from qdup_spark.serving.predictors import Inputs
 from qdup_spark.spark import materialize, task_count
 from qdup_spark.stages.featurize import PairInput, build_table, read, settings_for
 from qdup_spark.storage import Location
@@ -59,8 +62,12 @@ def score_pairs(
     watch: Stopwatch,
     output: str | Location | None = None,
     prepared: Dataset | None = None,
+    only: Collection[str] = (),
 ) -> Scored:
-    """`prepared` is `Trained.data`, where `pairs` is the table that the model has just been trained on."""
+    """`prepared` is `Trained.data`, where `pairs` is the table that the model has just been trained on.
+
+    With `only`, the other inputs shape the graph, but are not scored.
+    """
     check_part(model, config)
     wanted, definition = config.score.part, model.manifest.definition
     with_graph = wanted == GRAPH or (
@@ -77,12 +84,10 @@ def score_pairs(
         raw = pairs.pairs if isinstance(pairs, FeatureTable) else read(pairs, settings)
         table = build_table(raw, definition.config(config), model.resources, watch, output)
     with watch.stage("score"):
-        readers = [
-            *(first.inputs for first in model.stack.predictors),
-            *(p.predictor.inputs for p in model.parts.values()),
-        ]
         parts = {item.name: TEXT for item in table.manifest.inputs}
-        data = prepared if prepared and with_graph else Dataset.of(table, definition, readers)
+        data = (
+            prepared if prepared and with_graph else Dataset.of(table, definition, _readers(model.stack, model.parts))
+        )
         if with_graph:
             assert model.manifest.graph
             if prepared is None:
@@ -91,14 +96,16 @@ def score_pairs(
             least = 0 if wanted == GRAPH else TIED_ENOUGH * model.manifest.graph.tied_share
             parts |= {source: GRAPH for source, share in tied_shares(data.frame).items() if share >= least}
         stack = Stack({}) if with_graph else model.stack
+        inputs = [item for item in table.manifest.inputs if item.name in (only or parts)]
+        parts = {item.name: parts[item.name] for item in inputs}
         used = {name: model.part(name, config.score) for name in set(parts.values())}
-        scores = _predict(stack, used, data, parts)
+        scores = _predict(stack, used, data.where(F.col(SOURCE).isin(list(parts))), parts)
         own = table.pairs.rows
         rows = own.join(scores, [SOURCE, SOURCE_ROW], "inner").select(
             *map(quoted, own.columns), PROBABILITY, PREDICTED, PART
         )
         thresholds = {name: part.threshold for name, part in used.items()}
-        return Scored(Pairs(materialize(rows), table.manifest.inputs), parts, thresholds, table)
+        return Scored(Pairs(materialize(rows), inputs), parts, thresholds, table)
 
 
 def check_part(model: Model, config: Config) -> None:
@@ -127,6 +134,9 @@ def _predict(stack: Stack, parts: dict[str, Part], data: Dataset, part_of: dict[
             predicted[rows] = probabilities[rows] >= parts[name].threshold
         return [probabilities, predicted, names]
 
-    readers = [*(first.inputs for first in stack.predictors), *(part.predictor.inputs for part in parts.values())]
     outputs = {PROBABILITY: DoubleType(), PREDICTED: IntegerType(), PART: StringType()}
-    return data.map(predict, outputs, readers, [SOURCE, SOURCE_ROW])
+    return data.map(predict, outputs, _readers(stack, parts), [SOURCE, SOURCE_ROW])
+
+
+def _readers(stack: Stack, parts: dict[str, Part]) -> list[Inputs]:
+    return [predictor.inputs for predictor in (*stack.predictors, *(part.predictor for part in parts.values()))]

@@ -178,11 +178,18 @@ def _task(
         is_kept &= F.least(F.length(QUESTION1), F.length(QUESTION2)) >= settings.min_characters
     if settings.resample is not None:
         is_kept &= pair_draw(config.seed, purpose=2) < F.when(is_duplicate, keep_duplicates).otherwise(keep_others)
-    expected = (counts[TRAIN][0] * keep_others + counts[TRAIN][1] * keep_duplicates) * share
     is_training = F.col(SPLIT) == TRAIN
     rows = data.frame.where((is_training & is_kept) | (F.col(SPLIT) == VALIDATION))
-    is_thinned = settings.min_characters or settings.resample is not None
-    if is_thinned and rows.where(is_training).select(LABEL).distinct().count() < 2:
-        raise UserError("model.min_characters or model.resample leaves too few training rows. Relax it.")
+    left = None
+    if settings.min_characters or settings.resample is not None:
+        classes, left = rows.where(is_training).agg(F.count_distinct(LABEL), F.count(LABEL)).collect()[0]
+        if classes < 2:
+            raise UserError("model.min_characters or model.resample leaves too few training rows. Relax it.")
     rows = rows.withColumn(WEIGHT, F.when(is_training & is_duplicate, weight).otherwise(1.0))
-    return Task(data.on(rows), max(1, round(expected)), inputs, config, (config.seed + fold + 1) % 2**31)
+    return Task(
+        data.on(rows),
+        left or max(1, round(sum(counts[TRAIN]) * share)),
+        inputs,
+        config,
+        (config.seed + fold + 1) % 2**31,
+    )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
+from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from qdup_spark.config import Config
@@ -17,13 +18,12 @@ from qdup_spark.schema import COMPONENT, HASH1, HASH2, LABEL, MINED
 from qdup_spark.serving.model import GraphRecord, Model, ModelManifest, SplitPlan
 from qdup_spark.serving.parts import GRAPH, RERANK, Part
 from qdup_spark.spark import apply_settings, materialize
-from qdup_spark.spark.barrier import require_fixed_executors
 from qdup_spark.training.context import TIED, graph_fingerprint
 from qdup_spark.training.dataset import Dataset
 from qdup_spark.training.drift import describe_features
 from qdup_spark.training.evaluation import Evaluation
 from qdup_spark.training.fitting import GRAPH_ALONE, Round, first_level_inputs, part_inputs
-from qdup_spark.training.learners.neural import check_nets, nets_in
+from qdup_spark.training.learners.neural import check_nets, check_session, nets_in
 from qdup_spark.training.learners.trees import check_workers
 from qdup_spark.training.reranker import fit_reranker, wants_reranker
 from qdup_spark.training.seen import seen_pairs
@@ -79,8 +79,11 @@ def fit_model(table: FeatureTable, config: Config, watch: Stopwatch) -> Trained:
     if wants_reranker(current, selection, config):
         with watch.stage("reranker"):
             if reranker := fit_reranker(table, current, selection, config):
-                margins = current.predict({RERANK: reranker}, VALIDATION)
-                parts[RERANK] = current.calibrate(RERANK, reranker, margins, config)
+                margins = current.predict({RERANK: reranker.predictor}, VALIDATION)
+                parts[RERANK] = current.calibrate(RERANK, reranker.predictor, margins, config)
+                evaluation.curves[RERANK] = reranker.curves
+            else:
+                log.warning("No reranker was trained: the questions' neighbours hold too few pairs of one class.")
     source = next(item for item in table.manifest.inputs if item.labelled)
     manifest = ModelManifest(
         question_columns=(",".join(source.question1), ",".join(source.question2)),
@@ -115,6 +118,12 @@ def check_labels(labelled: int, duplicates: int) -> None:
         )
 
 
+def check_cluster(spark: SparkSession, config: Config) -> None:
+    check_workers(spark, config)
+    if nets_in(config):
+        check_session(spark)
+
+
 def check_inputs(inputs: Sequence[InputInfo]) -> None:
     check_labels(sum(item.labelled for item in inputs), sum(item.duplicates for item in inputs))
 
@@ -122,10 +131,8 @@ def check_inputs(inputs: Sequence[InputInfo]) -> None:
 def prepare(table: FeatureTable, config: Config, watch: Stopwatch) -> tuple[Selection, Dataset, list[SplitPlan]]:
     """What all rounds share."""
     apply_settings(table.rows.sparkSession, config.spark)
-    check_workers(table.rows.sparkSession, config)
-    if nets := nets_in(config):
-        require_fixed_executors(table.rows.sparkSession)
-        check_nets(nets, config)
+    check_cluster(table.rows.sparkSession, config)
+    check_nets(nets_in(config), config)
     table.manifest.definition.warn_of_overruled(config, "feature table")
     if MINED in table.rows.columns and "families" in config.model_fields_set:  # A preset would ask for the graph.
         config = config.model_copy(update={"families": tuple(name for name in config.families if name != "graph")})

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, FloatType
 
 from qdup_spark.config import Config
-from qdup_spark.config.neural import CROSS_ENCODER, NEURAL
+from qdup_spark.config.neural import NEURAL
 from qdup_spark.features.featurizer import Featurizer
 from qdup_spark.featurizing.table import FeatureTable
 from qdup_spark.retrieval.clusters import closure, with_groups
@@ -20,14 +20,15 @@ from qdup_spark.retrieval.sharding import shard
 from qdup_spark.schema import HASH1, HASH2, LABEL, QUESTION1, QUESTION2
 from qdup_spark.serving.examples import Examples, Matrix
 from qdup_spark.serving.parts import stack_columns
-from qdup_spark.serving.predictors import Inputs, Predictor
+from qdup_spark.serving.predictors import Inputs
 from qdup_spark.spark import materialize
 from qdup_spark.spark.frames import draw
 from qdup_spark.training import learners
 from qdup_spark.training.dataset import DENSE, Dataset
 from qdup_spark.training.fitting import Round
-from qdup_spark.training.learners import Task
+from qdup_spark.training.learners import Fitted, Task
 from qdup_spark.training.learners.base import WEIGHT
+from qdup_spark.training.learners.neural import is_given
 from qdup_spark.training.selection import Selection
 from qdup_spark.training.splits import FOLD, KEY, SPLIT, TRAIN, VALIDATION, pair_key
 
@@ -38,18 +39,14 @@ _BOOSTING = {"rounds": 300, "patience": 20, "learning_rate": 0.12}
 
 def wants_reranker(current: Round, selection: Selection, config: Config) -> bool:
     can_learn = sum(current.counts[TRAIN]) >= config.rerank.fewest_labels and "sentence" in selection.families
-    return config.rerank.questions > 0 and (can_learn or _is_given(config))
+    return config.rerank.questions > 0 and (can_learn or config.rerank.kind in NEURAL)
 
 
-def _is_given(config: Config) -> bool:
-    return config.rerank.kind == CROSS_ENCODER and not config.cross_encoder.epochs
-
-
-def fit_reranker(table: FeatureTable, current: Round, selection: Selection, config: Config) -> Predictor | None:
+def fit_reranker(table: FeatureTable, current: Round, selection: Selection, config: Config) -> Fitted | None:
     """None where the neighbours hold too few pairs of either class to learn from."""
     kind, reads_wording = config.rerank.kind, Inputs(columns=(), wording=True)
-    if _is_given(config):
-        return current.fit(kind, reads_wording, config).predictor
+    if is_given(kind, config):
+        return current.fit(kind, reads_wording, config)
     assert table.embeddings is not None
     rows = current.data.frame.where(F.col(HASH1) != F.col(HASH2))
     pairs, questions = _mine(rows, table.embeddings, config)
@@ -61,7 +58,7 @@ def fit_reranker(table: FeatureTable, current: Round, selection: Selection, conf
         {DENSE: F.array(F.lit(0).cast("float")), WEIGHT: F.lit(1.0)}
     )
     if kind in NEURAL:
-        return learners.fit(kind, Task(Dataset(bare, (), shipped), total, reads_wording, config, config.seed)).predictor
+        return learners.fit(kind, Task(Dataset(bare, (), shipped), total, reads_wording, config, config.seed))
     stacked = stack_columns(stack.learners)  # The stack's nets have learnt from many of these pairs.
     columns = (*selection.text_columns, *stacked)
 
@@ -79,7 +76,7 @@ def fit_reranker(table: FeatureTable, current: Round, selection: Selection, conf
     frame = materialize(described.withColumnRenamed("described", DENSE))
     settings = config.model_copy(update={"xgboost": config.xgboost.model_copy(update=_BOOSTING)})
     task = Task(Dataset(frame, columns, shipped), total, Inputs(columns=columns), settings, config.seed)
-    return learners.fit("xgboost", task).predictor
+    return learners.fit("xgboost", task)
 
 
 def _mine(rows: DataFrame, embeddings: DataFrame, config: Config) -> tuple[DataFrame, DataFrame]:

@@ -11,7 +11,7 @@ from qdup_spark.features.definition import Definition
 from qdup_spark.features.featurizer import needed_resources
 from qdup_spark.resources import Resources
 from qdup_spark.text.vectors import VECTORS
-from qdup_spark.training.learners.neural import check_nets, nets_in
+from qdup_spark.training.learners.neural import check_nets, is_given, nets_in
 
 CONTEXT_FAMILIES = {family.name: tuple(family.columns) for family in (known_links.FAMILY, neighbourhood.FAMILY)}
 GRAPH_FAMILIES = ("graph", *CONTEXT_FAMILIES)
@@ -73,6 +73,9 @@ def select(definition: Definition, config: Config) -> Selection:
         raise UserError(f"The family neighbourhood needs {_NEEDS['neighbourhood']}.")
     if not families:
         raise UserError("No column is left to train on. Check --families and --drop.")
+    reranker = config.rerank.kind
+    if reranker in nets_in(config) and not is_given(reranker, config) and "sentence" not in families:
+        raise UserError(f"rerank.kind={reranker} learns from nearest neighbours, which need the family sentence.")
     needed = set(families) | ({"graph"} if families.keys() & CONTEXT_FAMILIES else set())
     narrowed = definition.only(needed)
     if reader := reader_of_vectors(config):

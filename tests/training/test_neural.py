@@ -1,6 +1,9 @@
 import json
 import shutil
 import socket
+import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,7 +25,7 @@ from qdup_spark.spark import Shipped
 from qdup_spark.training.learners.joining import fit_line
 from qdup_spark.training.learners.neural import Job, check_nets, checkpoint_source
 from qdup_spark.training.selection import select
-from tests.features.helpers import read_example, resources_for
+from tests.features.helpers import ROOT, read_example, resources_for
 
 torch = pytest.importorskip("torch")
 
@@ -143,6 +146,11 @@ def test_a_budget_is_announced_and_ends_the_training(alone, capsys):
     assert "100% done" in lines[-1]
 
 
+def test_a_net_that_diverges_says_so(alone):
+    with pytest.raises(UserError, match="Lower the net's learning_rate"):
+        alone.fit("siamese_dense", **{"siamese.weight_decay": 10, "siamese.learning_rate": 1, "siamese.epochs": 20})
+
+
 def test_a_given_cross_encoder_of_another_architecture_is_used_as_it_is(alone, tmp_path):
     import transformers
 
@@ -202,6 +210,8 @@ def test_a_net_alone_reads_no_graph_and_computes_no_embeddings(run):
     assert "sentence_cosine" in chosen(**{"siamese.features": True}).text_columns
     with pytest.raises(UserError, match=r"Put the net in model\.stack"):
         chosen(**{"model.families": "token,graph"})
+    with pytest.raises(UserError, match="need the family sentence"):
+        chosen(**{"model.families": "token", "rerank.kind": "siamese_cnn"})
 
 
 def test_a_net_trains_on_two_processes_and_joins_the_stack(run, tmp_path, capsys):
@@ -246,3 +256,19 @@ def test_a_given_cross_encoder_scores_and_reranks(run, spark, tmp_path):
     found = Searcher(tmp_path / "found").search(rows.question1[0])
     expected = their_margins(checkpoint_source(config).folder(), [rows.question1[0]] * len(found), found.text)
     assert np.corrcoef(np.log(found.score / (1 - found.score)), expected)[0, 1] > 0.99
+
+
+@pytest.mark.full
+def test_nets_train_on_executors_from_shipped_files(tmp_path):
+    settings = [
+        "spark.master=local-cluster[2,1,2048]",
+        "model.stack=siamese_char,cross_encoder",
+        "cross_encoder.epochs=1",
+        "xgboost.rounds=5",
+    ]
+    command = ["pipeline", "--train", ROOT / "examples/helpdesk_train.csv", "--output", tmp_path / "run"]
+    command += ["--families", "token", *(f"--set={setting}" for setting in settings)]
+    done = subprocess.run([Path(sys.executable).with_name("qdup"), *command], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("on 2 CPU processes") == 2
+    assert list(Model.load(tmp_path / "run/model").stack.nets) == ["siamese_char", "cross_encoder"]

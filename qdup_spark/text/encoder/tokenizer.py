@@ -13,9 +13,6 @@ from qdup_spark.text.encoder.source import read_json
 TOKENIZER = "tokenizer.json"
 CHARACTERS_PER_TOKEN = 20  # Far above any prose, so that cutting the text first changes no token.
 
-# The `torch` extra holds the library below 1.0, which changed the API.
-_COMPILES = hasattr(tokenizers.Tokenizer, "compile")
-
 
 def thread_count() -> int:
     """One, because Spark already runs a worker on each core, unless OMP_NUM_THREADS says more."""
@@ -34,12 +31,8 @@ class Tokenizer:
         except Exception as error:  # The library raises nothing narrower.
             name = "the model's tokenizer" if isinstance(source, bytes) else source / TOKENIZER
             raise UserError(f"Cannot read {name} ({error}). Save or download the model again.") from None
-        if _COMPILES:
-            tokenizers.set_max_threads(thread_count())
-            self._tokenizer = self._tokenizer.compile()
-        else:
-            os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
-            self._tokenizer.no_padding()
+        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+        self._tokenizer.no_padding()
 
     def ids(self, texts: Sequence[str], limit: int, *, markers: bool) -> list[list[int]]:
         """At most `limit` tokens of each text, which include the `markers` that open and close it."""
@@ -54,9 +47,6 @@ class Tokenizer:
         return [encoding.ids for encoding in encodings], [encoding.type_ids for encoding in encodings]
 
     def _encode(self, texts: Sequence[str | tuple[str, str]], limit: int, markers: bool) -> Any:
-        if _COMPILES:
-            options = {"padding": None, "truncation": tokenizers.Truncation(limit)}
-            return self._tokenizer.encode_batch(texts, add_special_tokens=markers, **options)
         self._tokenizer.enable_truncation(limit)
         return self._tokenizer.encode_batch_fast(texts, add_special_tokens=markers)
 

@@ -1,4 +1,4 @@
-"""The nets that train on PyTorch. This is the driver's side, and the only file here that loads without it."""
+"""The nets that train on PyTorch. This is the driver's side, which loads without it."""
 
 import importlib.util
 import logging
@@ -19,7 +19,7 @@ from qdup_spark.serving.predictors import Inputs
 from qdup_spark.serving.predictors.base import Arrays
 from qdup_spark.serving.predictors.scaling import fit_scaling
 from qdup_spark.spark import Shipped, is_local, ship
-from qdup_spark.spark.barrier import surviving_lost_executors, worker_count
+from qdup_spark.spark.barrier import require_fixed_executors, surviving_lost_executors, worker_count
 from qdup_spark.text.encoder.source import ModelSource, read_json, transformer_folder
 from qdup_spark.text.encoder.tokenizer import TOKENIZER
 from qdup_spark.training.dataset import DENSE
@@ -27,6 +27,7 @@ from qdup_spark.training.learners.base import WEIGHT, Fitted, Task, summed_momen
 from qdup_spark.training.splits import KEY, SPLIT, TRAIN
 
 _FEWEST_ROWS_PER_PROCESS = 20  # A process with no rows could not keep step with the others.
+_WAIVER = "pytorch.spark.distributor.ignoreSsl"
 _VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 
 
@@ -52,6 +53,11 @@ def nets_in(config: Config) -> set[str]:
     return {*learners, *([config.rerank.kind] if config.rerank.questions else [])} & set(NEURAL)
 
 
+def is_given(kind: str, config: Config) -> bool:
+    """Whether the net is used as it is, with no training."""
+    return kind == CROSS_ENCODER and not config.cross_encoder.epochs
+
+
 def check_nets(kinds: Iterable[str], config: Config) -> None:
     """Finds what would otherwise fail after minutes of other work."""
     for kind in sorted(kinds):
@@ -61,6 +67,15 @@ def check_nets(kinds: Iterable[str], config: Config) -> None:
             )
         if kind == CROSS_ENCODER:
             _check_checkpoint(config)
+
+
+def check_session(spark: SparkSession) -> None:
+    require_fixed_executors(spark)
+    is_encrypted, is_waived = (str(spark.conf.get(key, "")).lower() == "true" for key in ("spark.ssl.enabled", _WAIVER))
+    if is_encrypted and not is_waived:
+        raise UserError(
+            f"Spark encrypts its traffic, and PyTorch cannot. To train all the same, set {_WAIVER}=true in the session."
+        )
 
 
 def checkpoint_source(config: Config) -> ModelSource:
@@ -86,7 +101,7 @@ def _check_checkpoint(config: Config) -> None:
 
 
 def fit_neural(kind: str, task: Task) -> Fitted:
-    from pyspark.ml.torch.distributor import TorchDistributor
+    from qdup_spark.training.learners.neural.distributor import Distributor
 
     data, spark, columns = task.data, task.data.frame.sparkSession, task.inputs.columns
     checkpoint, gpus = None, _local_gpus(spark)
@@ -101,11 +116,13 @@ def fit_neural(kind: str, task: Task) -> Fitted:
     has_gpus = not job.is_local and float(spark.conf.get("spark.task.resource.gpu.amount", "0") or 0) >= 1
 
     def fit(processes: int) -> Fitted:
-        distributor = TorchDistributor(processes, local_mode=False, use_gpu=has_gpus)
+        distributor = Distributor(processes, local_mode=False, use_gpu=has_gpus)
         distributor.logger.setLevel(logging.WARNING)
         shares = rows.repartition(processes, KEY).sortWithinPartitions(KEY, LABEL)
         # Unlike `run`, this puts each share on its executor's own disk, so the processes need no shared storage.
-        fitted: Fitted = distributor._train_on_dataframe(_run_process, shares, job)
+        fitted: Fitted | UserError = distributor._train_on_dataframe(_run_process, shares, job)
+        if isinstance(fitted, UserError):
+            raise fitted
         return fitted
 
     wanted = worker_count(spark, task.config.neural.processes, task.rows)
@@ -122,9 +139,12 @@ def _local_gpus(spark: SparkSession) -> list[str]:
     return os.environ.get(_VISIBLE_GPUS, ",".join(map(str, range(count)))).split(",")[:count]
 
 
-def _run_process(job: Job) -> Fitted | None:
+def _run_process(job: Job) -> Fitted | UserError | None:
     if job.local_gpus:  # Before PyTorch looks for any.
         os.environ[_VISIBLE_GPUS] = job.local_gpus[int(os.environ["RANK"])]
     from qdup_spark.training.learners.neural.process import run_process
 
-    return run_process(job)
+    try:
+        return run_process(job)
+    except UserError as error:  # Raised, it would reach the driver inside torchrun's account of a crash.
+        return error

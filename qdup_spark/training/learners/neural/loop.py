@@ -17,6 +17,7 @@ from torch import distributed, nn
 from torch.distributed.algorithms.model_averaging.utils import average_parameters
 
 from qdup_spark.config.neural import NeuralSettings
+from qdup_spark.errors import UserError
 from qdup_spark.serving.examples import Examples
 from qdup_spark.serving.predictors import Predictor
 from qdup_spark.text.ragged import Ints
@@ -64,12 +65,14 @@ def train_seeds(
     if not recipe.epochs:
         return [recipe.build().eval()], {}
     minutes = settings.minutes or (None if torch.cuda.is_available() else recipe.cpu_minutes) or math.inf
-    trained = []
+    trained, foreseen = [], 0.0
     for number in range(settings.seeds):
         descent = _Descent(recipe, share, seed + number)
         if not number:
-            _announce(kind, descent.foreseen_seconds() * settings.seeds / 60, minutes)
-        trained.append((descent.net, descent.run(kind, 60 * minutes / settings.seeds, settings.patience)))
+            foreseen = descent.foreseen_seconds() * settings.seeds / 60
+            _announce(kind, foreseen, minutes)
+        curves = descent.run(kind, 60 * minutes / settings.seeds, foreseen > minutes, settings.patience)
+        trained.append((descent.net, curves))
     return [net.cpu().eval() for net, _ in trained], trained[0][1]
 
 
@@ -121,8 +124,8 @@ class _Descent:
             seconds.append(time.monotonic() - start)
         return _mean(float(np.mean(seconds[1:])))[0] * self.steps
 
-    def run(self, kind: str, seconds: float, patience: int) -> Curves:
-        """Leaves the net with the weights of its best check."""
+    def run(self, kind: str, seconds: float, is_short: bool, patience: int) -> Curves:
+        """Leaves the net with the weights of its best check. `is_short`: the seconds will not last for all epochs."""
         optimisers, checks = self.recipe.optimisers(self.net), max(_FEWEST_CHECKS, self.recipe.epochs)
         damping = math.sqrt(self.size / self.recipe.batch_size)  # A small table's batches are smaller, and noisier.
         peaks = [(group, group["lr"] * damping) for optimiser in optimisers for group in optimiser.param_groups]
@@ -140,7 +143,8 @@ class _Descent:
             average_parameters(iter(self.learnt), distributed.group.WORLD)  # type: ignore[arg-type]
             (elapsed,) = _mean(time.monotonic() - start)
             # The clock rules only where the budget binds, so that a run that fits it can be repeated exactly.
-            progress = max(progress, step / self.steps, elapsed / seconds if elapsed > _WARM_UP * seconds else 0)
+            is_timed = is_short or elapsed > _WARM_UP * seconds
+            progress = max(progress, step / self.steps, elapsed / seconds if is_timed else 0)
             stretch = int(np.clip((1 - progress) * step / progress / checks, 1, _STEPS_APART))
             if int(progress * checks) > len(curves["validation"]):
                 curves["training"].append(_mean(float(np.mean(losses)))[0])
@@ -171,7 +175,7 @@ class _Descent:
         self.net.train()
         total, count = _mean(sum(part.sum().item() for part in losses), sum(map(len, losses)))
         if not math.isfinite(total):
-            raise ValueError("The loss is no longer a number. Lower the net's learning_rate.")
+            raise UserError("The loss is no longer a number. Lower the net's learning_rate.")
         return total / count
 
     def _losses(self, block: Block, batch: Batch) -> torch.Tensor:

@@ -12,6 +12,7 @@ from qdup_spark.config.neural import CROSS_ENCODER
 from qdup_spark.text.encoder.tokenizer import thread_count
 from qdup_spark.training.learners.base import Fitted
 from qdup_spark.training.learners.neural import Job
+from qdup_spark.training.learners.neural.distributor import SPARK_FILES_VARIABLE
 from qdup_spark.training.learners.neural.loop import Recipe, train_seeds
 from qdup_spark.training.learners.neural.share import Share
 
@@ -19,7 +20,7 @@ from qdup_spark.training.learners.neural.share import Share
 def run_process(job: Job) -> Fitted | None:
     """Only the first process returns the net."""
     handed = Path(os.environ[SPARK_PARTITION_ARROW_DATA_FILE])
-    spark_files = handed.parents[1]  # This process is no Spark worker, so it cannot ask.
+    spark_files = Path(os.environ[SPARK_FILES_VARIABLE])
     torch.set_num_threads(thread_count())
     if job.is_local:
         os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))  # The loopback.

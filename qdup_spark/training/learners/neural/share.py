@@ -35,6 +35,8 @@ class Share:
                         writer.write_batch(rows)
             self._files[side] = pq.ParquetFile(path)
         self.training_rows: int = self._files[TRAIN].metadata.num_rows
+        if not self.training_rows:
+            raise ValueError("This process got no training rows. Lower neural.processes.")
 
     def training(self, rng: np.random.Generator) -> Iterator[Block]:
         """Epoch after epoch, without end."""
