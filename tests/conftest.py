@@ -1,5 +1,6 @@
 """What all tests share: a Spark session, an MLflow store and one trained model."""
 
+import os
 from collections.abc import Iterator
 from types import SimpleNamespace
 
@@ -12,6 +13,12 @@ from qdup_spark.config.spark import SparkSettings
 from qdup_spark.spark import spark_session
 from tests.cluster.servers import S3Server
 from tests.features.helpers import random_pairs, read_example
+
+
+def pytest_collection_finish(session):
+    if not any(item.get_closest_marker("full") for item in session.items):
+        # On so few rows, optimising the JVM's code costs more than it saves.
+        os.environ["SPARK_SUBMIT_OPTS"] = "-XX:TieredStopAtLevel=1"
 
 
 @pytest.fixture(scope="session")

@@ -119,6 +119,7 @@ def test_bad_families_are_refused(names, message):
         load_families(names)
 
 
+@pytest.mark.full
 def test_freshly_compiled_kernels_equal_cached_ones(tmp_path):
     code = (
         "from tests.features.helpers import *; print(features(['wmd', 'word_vector'], random_pairs(0)).values.tolist())"

@@ -10,7 +10,8 @@ QUORA = Path(__file__).parents[3] / "shared" / "data" / "qqp"
 pytestmark = pytest.mark.skipif(not QUORA.exists(), reason="needs the Quora files")
 
 
-@pytest.mark.parametrize("rows", [20_000, pytest.param(None, marks=pytest.mark.full, id="all")])
+@pytest.mark.full
+@pytest.mark.parametrize("rows", [20_000, pytest.param(None, id="all")])
 def test_quora_matches_networkx(spark, rows):
     table = pd.concat(pd.read_csv(path, nrows=rows, keep_default_na=False) for path in sorted(QUORA.glob("*.csv.gz")))
     pairs = list(zip(map(text_hash, table["question1"]), map(text_hash, table["question2"]), strict=True))

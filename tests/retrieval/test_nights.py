@@ -16,6 +16,7 @@ FIRST = {
 }
 
 
+@pytest.mark.full
 def test_three_nights_a_rerun_and_a_night_with_nothing_new(qdup, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     output = tmp_path / "out"

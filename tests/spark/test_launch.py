@@ -55,6 +55,7 @@ def test_python_starts_a_silent_local_spark(start, tmp_path):
     assert_private_and_tidy(seen, tmp_path)
 
 
+@pytest.mark.full
 def test_flags_override_conf_and_settings(start, tmp_path):
     flags = ["--master", "local[1]", "--driver-memory", "900m", "--conf", "spark.sql.shuffle.partitions=7"]
     flags += ["--conf", f"spark.my.password={PASSWORD}"]
@@ -68,6 +69,7 @@ def test_flags_override_conf_and_settings(start, tmp_path):
     assert_private_and_tidy(seen, tmp_path)
 
 
+@pytest.mark.full
 def test_bare_spark_submit_loads_graphframes(start):
     cores, log = report(start("spark-submit", PROBE, "graph"))
     assert cores == [2, 2, 2]
@@ -90,6 +92,7 @@ def test_a_job_leaves_an_archive_of_classes_that_the_next_maps(start, tmp_path):
     assert not mapped()
 
 
+@pytest.mark.full
 def test_an_empty_repository_is_one_clear_error(start, tmp_path):
     ivy = tmp_path / "ivy.xml"
     ivy.write_text(

@@ -111,9 +111,8 @@ def test_an_embedding_does_not_depend_on_its_batch(encoder):
 
 def test_threads_and_the_kernel_for_older_processors_change_nothing(encoder, monkeypatch):
     expected = encoder.encode(TEXTS)
-    session = onnx_backend._session
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    monkeypatch.setattr(onnx_backend, "_session", lambda graph, **_: session(graph, avoid_overflow=True))
+    monkeypatch.setattr(onnx_backend, "overflows", lambda _: True)
     np.testing.assert_array_equal(ENCODER.load(fetch()).encode(TEXTS), expected)
 
 
@@ -196,6 +195,7 @@ def test_importing_loads_no_heavy_library():
     subprocess.run([sys.executable, "-c", f"import sys; {imports}assert not {heavy} & set(sys.modules)"], check=True)
 
 
+@pytest.mark.full
 def test_torch_runs_a_model_with_its_own_prompt_pooling_and_dense_layer(model_copy, tmp_path):
     library = pytest.importorskip("sentence_transformers")
     from sentence_transformers.sentence_transformer.modules import Dense, Pooling
@@ -217,6 +217,7 @@ def test_torch_runs_a_model_with_its_own_prompt_pooling_and_dense_layer(model_co
     assert encoder.reach(["😀"]).unknown_share.tolist() == [1]
 
 
+@pytest.mark.full
 def test_the_default_model_runs_on_torch_and_on_a_gpu_if_there_is_one(model_copy):
     torch = pytest.importorskip("torch")
     pytest.importorskip("sentence_transformers")

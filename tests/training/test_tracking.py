@@ -51,6 +51,7 @@ def server(tmp_path, monkeypatch):
         yield started.wait()
 
 
+@pytest.mark.full
 def test_a_remote_server_gets_no_text_and_its_outage_loses_nothing(run, server, tmp_path, monkeypatch):
     trained = train(run.table, load_config(overrides=QUICK), tmp_path / "model")
     questions = [
