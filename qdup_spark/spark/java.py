@@ -25,7 +25,8 @@ SPARK_MAJOR = int(pyspark.__version__.split(".")[0])
 SUPPORTED_JAVA = (17, 21) if SPARK_MAJOR >= 4 else (17,)
 JVM_FLAGS = (  # As in conf/spark-defaults.conf, which says why.
     "-XX:+UseParallelGC -XX:InitialRAMPercentage=50 -XX:MetaspaceSize=256m -XX:Tier4InvocationThreshold=50000 "
-    "-XX:Tier4MinInvocationThreshold=6000 -XX:Tier4CompileThreshold=100000 -XX:Tier4BackEdgeThreshold=100000"
+    "-XX:Tier4MinInvocationThreshold=6000 -XX:Tier4CompileThreshold=100000 -XX:Tier4BackEdgeThreshold=100000 "
+    "-XX:InlineSmallCode=1000 -XX:FreqInlineSize=100"
 )
 _MEGABYTES_PER_CORE = 1536
 _OUTAGE = re.compile(
