@@ -8,16 +8,20 @@ from pathlib import Path
 
 _SHARED = ("pandas", "pyarrow.compute", "qdup_spark.featurizing.shipped")
 
-if __name__ == "__main__":
-    # Spark puts zips of the installed PySpark first. They hold no bytecode, and each task would list them again.
+
+def prefer_installed_pyspark() -> None:
+    """Spark puts zips of the installed PySpark first. They hold no bytecode, and each task would list them again."""
     installed = Path(sysconfig.get_path("purelib"), "pyspark").resolve()
-    sys.path[:] = [entry for entry in sys.path if installed not in Path(entry).resolve().parents]
-    for entry in sys.path_importer_cache.keys() - sys.path:
-        del sys.path_importer_cache[entry]
-    gc.disable()
+    for entry in [entry for entry in sys.path if installed in Path(entry).resolve().parents]:
+        sys.path.remove(entry)
+        sys.path_importer_cache.pop(entry, None)
+
+
+if __name__ == "__main__":
+    prefer_installed_pyspark()
+    gc.set_threshold(50_000)  # Kernels make many lists, but no cycles.
     daemon = import_module("pyspark.daemon")
     for name in _SHARED:
         import_module(name)
     gc.freeze()  # A worker collects its garbage after every task.
-    gc.enable()
     daemon.manager()

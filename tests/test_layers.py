@@ -5,6 +5,7 @@ import ast
 from tests.features.helpers import ROOT
 
 WITHOUT_SPARK = [
+    "daemon",
     "errors",
     "redaction",
     "schema",
@@ -19,7 +20,6 @@ WITHOUT_SPARK = [
     "matching",
 ]
 LAYERS = [*WITHOUT_SPARK, "spark", "io", "graph", "featurizing", "retrieval", "training", "report", "stages", "cli"]
-LAYERS += ["daemon"]
 
 
 def imports(path):

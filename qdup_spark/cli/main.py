@@ -14,6 +14,7 @@ from importlib import import_module
 
 from qdup_spark.cli.machine import FAILED, INTERRUPTED, MISTAKE, WRONG_OPTIONS, Summary, output_to_stderr, print_summary
 from qdup_spark.cli.parser import build_parser
+from qdup_spark.daemon import prefer_installed_pyspark
 from qdup_spark.errors import Unavailable, UserError
 from qdup_spark.redaction import redact, redacted_output, remember_secrets
 
@@ -41,6 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(args: Namespace, owns_process: bool) -> tuple[int, Summary]:
     for stop in _STOPS:
         signal.signal(stop, _interrupt)
+    prefer_installed_pyspark()
     from qdup_spark.cli.connection import connected
     from qdup_spark.cli.options import settings_of
     from qdup_spark.cli.terminal import showing_progress

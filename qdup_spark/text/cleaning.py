@@ -7,7 +7,6 @@ import html
 import re
 import unicodedata
 from decimal import Decimal
-from functools import lru_cache
 
 import regex
 
@@ -48,7 +47,7 @@ _CONTRACTIONS = {
 _CONTRACTION = re.compile(
     "|".join(rf"(?<=\w){form}\b" if form[0] == "'" or form == "n't" else rf"\b{form}\b" for form in _CONTRACTIONS)
 )
-_LONGEST_CACHED = 40
+_LONGEST_CACHED, _MOST_CACHED = 40, 1 << 18
 
 
 def drop_markup(text: str) -> str:
@@ -59,8 +58,19 @@ def drop_markup(text: str) -> str:
     return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text) if "&" in text else text
 
 
-def chunk_tokens(chunk: str) -> tuple[str, ...]:
-    return _cached_tokens(chunk) if len(chunk) <= _LONGEST_CACHED else _tokens(chunk)
+class _TokenCache(dict[str, tuple[str, ...]]):
+    """Unlike a function around `lru_cache`, it runs no Python for a chunk that it has."""
+
+    def __missing__(self, chunk: str) -> tuple[str, ...]:
+        tokens = _tokens(chunk)
+        if len(self) >= _MOST_CACHED:
+            self.clear()
+        if len(chunk) <= _LONGEST_CACHED:
+            self[chunk] = tokens
+        return tokens
+
+
+chunk_tokens = _TokenCache().__getitem__
 
 
 def _tokens(chunk: str) -> tuple[str, ...]:
@@ -75,6 +85,3 @@ def _tokens(chunk: str) -> tuple[str, ...]:
     chunk = _GROUPED_NUMBER.sub(lambda number: number[0].replace(",", ""), chunk)
     chunk = _THOUSANDS.sub(lambda number: str(int(Decimal(number[1]) * 1000)), chunk)
     return tuple(_TOKEN.findall(chunk))
-
-
-_cached_tokens = lru_cache(maxsize=1 << 18)(_tokens)
