@@ -16,9 +16,7 @@ class Distributor(TorchDistributor):
 
         def run(batches: Any) -> Iterator[Any]:
             before = dict(os.environ)
-            os.environ[SPARK_FILES_VARIABLE] = (
-                SparkFiles.getRootDirectory()
-            )  # Only a worker can ask for it.
+            os.environ[SPARK_FILES_VARIABLE] = SparkFiles.getRootDirectory()  # Only a worker can ask for it.
             try:
                 yield from task(batches)
             finally:  # Spark leaves the GPUs hidden from this worker.

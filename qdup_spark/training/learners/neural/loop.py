@@ -27,7 +27,7 @@ Batch = tuple[Ints, Sequence[Any]]
 """Rows of a block, and the arrays that the net is called with."""
 Curves = dict[str, list[float]]
 
-_STEPS_APART, _FEWEST_STEPS_IN_EPOCH, _FEWEST_CHECKS, _TIMED_STEPS = 16, 25, 6, 4
+_STEPS_APART, _FEWEST_STEPS_IN_EPOCH, _FEWEST_CHECKS, _TIMED_STEPS = 16, 25, 6, 5
 _WARM_UP = 0.05
 
 
@@ -116,13 +116,13 @@ class _Descent:
 
     def foreseen_seconds(self) -> float:
         """Times a few steps, which change no weight."""
-        seconds = []
-        for batch in islice(self.training, 1 + _TIMED_STEPS):
+        batches, seconds = list(islice(self.training, _TIMED_STEPS)), []
+        for batch in batches * 2:  # The first step of each shape also builds its kernels.
             start = time.monotonic()
             self._losses(*batch).mean().backward()  # type: ignore[no-untyped-call]
             self.net.zero_grad()
             seconds.append(time.monotonic() - start)
-        return _mean(float(np.mean(seconds[1:])))[0] * self.steps
+        return _mean(float(np.mean(seconds[_TIMED_STEPS:])))[0] * self.steps
 
     def run(self, kind: str, seconds: float, is_short: bool, patience: int) -> Curves:
         """Leaves the net with the weights of its best check. `is_short`: the seconds will not last for all epochs."""
@@ -134,8 +134,8 @@ class _Descent:
         stretch = 1  # Until the pace is known.
         while progress < 1:
             stride = max(1 / self.steps, progress / max(step, 1))
-            for done, batch in enumerate(islice(self.training, stretch)):
-                at = progress + (done + 0.5) * stride
+            for taken, batch in enumerate(islice(self.training, stretch)):
+                at = progress + (taken + 0.5) * stride
                 for group, peak in peaks:
                     group["lr"] = peak * max(0, min(at / _WARM_UP, (1 - at) / (1 - _WARM_UP)))
                 losses.append(self._step(optimisers, *batch))
@@ -150,7 +150,8 @@ class _Descent:
                 curves["training"].append(_mean(float(np.mean(losses)))[0])
                 curves["validation"].append(self._validation_loss())
                 losses.clear()
-                _say(f"{kind}: {min(progress, 1):.0%} done, validation loss {curves['validation'][-1]:.4f}")
+                done = f"{min(progress, 1):.0%} done, {step / self.steps * self.recipe.epochs:.2f} epochs"
+                _say(f"{kind}: {done}, validation loss {curves['validation'][-1]:.4f}")
                 since_best = len(curves["validation"]) - 1 - int(np.argmin(curves["validation"]))
                 if not since_best:
                     best = self._weights()
