@@ -17,8 +17,8 @@ from tests.features.helpers import random_pairs, read_example
 
 def pytest_collection_finish(session):
     if not any(item.get_closest_marker("full") for item in session.items):
-        # On so few rows, optimising the JVM's code costs more than it saves.
-        os.environ["SPARK_SUBMIT_OPTS"] = "-XX:TieredStopAtLevel=1"
+        # On so few rows, optimising the JVM's code costs more than it saves. That also shrinks its room for code.
+        os.environ["SPARK_SUBMIT_OPTS"] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 
 
 @pytest.fixture(scope="session")
