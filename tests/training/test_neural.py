@@ -254,7 +254,7 @@ def test_a_given_cross_encoder_scores_and_reranks(run, spark, tmp_path):
     questions = pd.DataFrame({"question": rows.question2.unique()})
     dedupe(spark.createDataFrame(questions), tmp_path / "found", model=model)
     found = Searcher(tmp_path / "found").search(rows.question1[0])
-    expected = their_margins(checkpoint_source(config).folder(), [rows.question1[0]] * len(found), found.text)
+    expected = their_margins(checkpoint_source(config).folder(), [rows.question1[0]] * len(found), found.question)
     assert np.corrcoef(np.log(found.score / (1 - found.score)), expected)[0, 1] > 0.99
 
 
